@@ -1,0 +1,1 @@
+"""Adapt a pretrained speech recogniser to the voices it fails on."""

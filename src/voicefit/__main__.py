@@ -1,0 +1,3 @@
+from voicefit.cli import main
+
+main()

@@ -1,0 +1,53 @@
+"""The unit of a corpus, a corpus, and a fault found in one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a row was read, for messages. `row` counts from 1 as an editor or a spreadsheet shows it."""
+
+    file: Path
+    row: int | None = None
+
+    def __str__(self) -> str:
+        return str(self.file) if self.row is None else f"{self.file}, row {self.row}"
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    """A span of one recording, and what is known of it."""
+
+    id: str
+    audio: Path
+    offset_s: float = 0.0
+    duration_s: float | None = None  # None: to the end of the recording
+    channel: int | None = None  # from 0; None: the mean of all channels
+    text: str | None = None  # None is unlabelled, "" is silence
+    speaker: str | None = None
+    language: str | None = None
+    tags: Mapping[str, Any] = field(default_factory=dict, hash=False)  # every further column
+    origin: Origin | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Something wrong with a row or a corpus. An error makes the row unusable; a warning does not."""
+
+    severity: Literal["error", "warning"]
+    kind: str  # a short stable name, such as "missing-audio"
+    message: str  # what is wrong and how to fix it
+    origin: Origin | None = None
+    utterance_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """What a reader found: the rows it understood, and a fault for each row it did not."""
+
+    path: Path
+    utterances: tuple[Utterance, ...]
+    faults: tuple[Fault, ...] = ()

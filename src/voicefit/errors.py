@@ -1,0 +1,18 @@
+"""Errors that a user can act on. The command line prints them without a traceback."""
+
+from collections.abc import Iterable, Sequence
+
+
+class VoicefitError(Exception):
+    """A mistake in the input or the environment. The message says what, where, and how to fix it."""
+
+
+def some(names: Sequence[object], limit: int = 5) -> str:
+    """The first few of many names, for a message: "a, b, c, d, e and 7 more"."""
+    shown = ", ".join(str(name) for name in names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
+
+
+def unknown(kind: str, name: object, valid: Iterable[str]) -> VoicefitError:
+    """The error for a name that is not one of a known set."""
+    return VoicefitError(f"Unknown {kind} {name!r}. Choose one of: {', '.join(valid)}.")

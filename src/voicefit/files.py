@@ -1,0 +1,106 @@
+"""Writes that a kill or a full disk cannot tear, text reading, hashes, and the cache folder."""
+
+import errno
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import platformdirs
+
+from voicefit.errors import VoicefitError
+
+PARTIAL = ".partial-"  # prefix of whatever is still being written
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        cure = "Free some disk space" if full else "Check the path and its permissions"
+        raise VoicefitError(
+            f"Could not write {path}: {error.strerror or error}. What was saved before is intact. "
+            f"{cure}, then run the same command again."
+        ) from error
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[IO[bytes]]:
+    """A binary file, private to the user, that replaces `path` only once it is whole."""
+    with _explained(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        handle, name = tempfile.mkstemp(dir=path.parent, prefix=PARTIAL)
+        try:
+            with os.fdopen(handle, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            Path(name).replace(path)
+        finally:
+            Path(name).unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """A scratch folder that becomes `path`, which must be absent or empty, only once it is whole."""
+    with _explained(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(dir=path.parent, prefix=PARTIAL))
+        try:
+            yield scratch
+            scratch.replace(path)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(data)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+@contextmanager
+def open_text(path: Path, newline: str | None = None) -> Iterator[IO[str]]:
+    """A user's UTF-8 file, with or without a byte-order mark."""
+    try:
+        with path.open(encoding="utf-8-sig", newline=newline) as file:
+            yield file
+    except UnicodeDecodeError as error:
+        raise VoicefitError(
+            f"{path} is not UTF-8 text. Save it again as UTF-8 (in Excel, as 'CSV UTF-8')."
+        ) from error
+    except OSError as error:
+        raise VoicefitError(f"Could not read {path}: {error.strerror or error}. Check the path.") from error
+
+
+def read_text(path: Path) -> str:
+    with open_text(path) as file:
+        return file.read()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def json_digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def cache_folder() -> Path:
+    """Where results that can be made again are kept: `VOICEFIT_CACHE`, or the user's cache folder."""
+    return Path(os.environ.get("VOICEFIT_CACHE") or platformdirs.user_cache_path("voicefit"))
