@@ -1,0 +1,21 @@
+"""Scripts that put no spaces between words."""
+
+import regex
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+_UNSPACED_LETTER = regex.compile(rf"[{_UNSPACED}&&\p{{L}}]", regex.V1)
+_SPACED_WORD = regex.compile(rf"[\p{{L}}--{_UNSPACED}][[\p{{L}}\p{{M}}]--{_UNSPACED}]*", regex.V1)
+_PIECE = regex.compile(
+    rf"[\p{{Ps}}\p{{Pi}}]?{_UNSPACED}[\p{{M}}\p{{Po}}\p{{Pe}}\p{{Pf}}]*|[\S--{_UNSPACED}]+", regex.V1
+)
+
+
+def is_unspaced(text: str) -> bool:
+    """Whether the text is mostly Chinese, Japanese, Thai or the like, where spaces do not mark words."""
+    letters = len(_UNSPACED_LETTER.findall(text))
+    return letters > 0 and letters >= len(_SPACED_WORD.findall(text))
+
+
+def split_words(text: str) -> list[str]:
+    """Words between spaces; in unspaced scripts, single letters with their marks and punctuation."""
+    return list(_PIECE.findall(text))
