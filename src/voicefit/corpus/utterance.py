@@ -18,8 +18,19 @@ class Origin:
 
 
 @dataclass(frozen=True, slots=True)
+class Embedded:
+    """The cell of a Parquet file that holds a recording. `row` counts from 0."""
+
+    column: str
+    row: int
+
+
+@dataclass(frozen=True, slots=True)
 class Utterance:
-    """A span of one recording, and what is known of it."""
+    """A recording or a span of one, and what is known of it.
+
+    Get its sound with `load_audio`, `stream_utterance` or `audio_source`, not from `audio` directly.
+    """
 
     id: str
     audio: Path
@@ -31,6 +42,13 @@ class Utterance:
     language: str | None = None
     tags: Mapping[str, Any] = field(default_factory=dict, hash=False)  # every further column
     origin: Origin | None = field(default=None, compare=False)
+    embedded: Embedded | None = None  # set where `audio` is a Parquet file
+    whole_s: float | None = field(default=None, compare=False)  # the whole recording, as stated or measured
+
+    @property
+    def is_span(self) -> bool:
+        """Whether the times cut the recording. If not, `duration_s` only describes it, and may be stale."""
+        return self.offset_s > 0 or self.duration_s not in (None, self.whole_s)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,25 @@
+"""Corpora in any format: reading, their sound, our manifest, and leak-free splits."""
+
+from voicefit.corpus.manifest import write_manifest
+from voicefit.corpus.read import read_corpus, require_clean
+from voicefit.corpus.sound import audio_source, load_audio, stream_utterance, with_duration
+from voicefit.corpus.splitting import Split, split_utterances
+from voicefit.corpus.utterance import Corpus, Fault, Origin, Utterance
+from voicefit.corpus.values import language_code
+
+__all__ = [
+    "Corpus",
+    "Fault",
+    "Origin",
+    "Split",
+    "Utterance",
+    "audio_source",
+    "language_code",
+    "load_audio",
+    "read_corpus",
+    "require_clean",
+    "split_utterances",
+    "stream_utterance",
+    "with_duration",
+    "write_manifest",
+]
