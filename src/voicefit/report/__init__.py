@@ -1,0 +1,5 @@
+"""Reports: single HTML pages that run no script and load nothing."""
+
+from voicefit.report.summary import RunSummary, SetResult, SetSummary
+
+__all__ = ["RunSummary", "SetResult", "SetSummary"]
