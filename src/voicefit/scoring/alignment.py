@@ -81,7 +81,7 @@ class Alignment:
 
 
 def align(reference: Sequence[str], hypothesis: Sequence[str]) -> Alignment:
-    """Align lists of words, or strings by character. Ties go to the diagonal, then insertion, then deletion."""
+    """Align lists of words, or strings by character. Ties go diagonal, then insertion, then deletion."""
     i, j = len(reference), len(hypothesis)
     while i and j and reference[i - 1] == hypothesis[j - 1]:
         i, j = i - 1, j - 1

@@ -3,12 +3,13 @@
 import unicodedata
 from collections.abc import Callable
 from functools import cache
+from typing import cast
 
 import regex
 
-from voicefit.errors import unknown
+from voicefit.errors import VoicefitError, unknown
 
-# Ligatures, Arabic presentation forms, full and half widths. NFKC on all text would take Thai's SARA AM apart.
+# Ligatures, Arabic presentation forms, full and half widths. NFKC on all text would split Thai's SARA AM.
 _TYPOGRAPHIC = regex.compile(r"[ĳĲ\ufb00-\ufdff\ufe70-\ufefc\uff00-\uffef]+")
 # Soft hyphens, direction marks and the like. The two joiners are spelling in Persian and Indic scripts.
 _INVISIBLE = regex.compile(r"[[\p{Cf}\p{Variation_Selector}]--[\u200b-\u200d]]", regex.V1)
@@ -54,12 +55,22 @@ def _verbatim(text: str) -> str:
 def _english_normalizer() -> Callable[[str], str]:
     from whisper_normalizer.english import EnglishTextNormalizer
 
-    loaded: Callable[[str], str] = EnglishTextNormalizer()
-    return loaded
+    english = EnglishTextNormalizer()
+    # Undo the library's own edits, so that the result is the one that Whisper's checkpoints give.
+    for word in ("kinda", "sorta", "dunno", "cause"):
+        english.replacers.pop(rf"\b{word}\b", None)
+    english.standardize_spellings.mapping["mm"] = "hmm"
+    return cast("Callable[[str], str]", english)
 
 
 def _whisper_english(text: str) -> str:
-    return _english_normalizer()(text)
+    try:
+        return _english_normalizer()(text)
+    except (ValueError, AssertionError) as error:
+        raise VoicefitError(
+            f"The whisper-english normalizer cannot read a number in the text that starts {text[:60]!r}. "
+            "Correct that text, or use the default normalizer."
+        ) from error
 
 
 def _none(text: str) -> str:
