@@ -3,6 +3,7 @@
 from voicefit.scoring.alignment import Alignment, ErrorCounts, Pair, align
 from voicefit.scoring.comparison import Comparison, Verdict, compare
 from voicefit.scoring.scores import Metric, Reference, Score, ScoredUtterance, score_system
+from voicefit.scoring.systems import ScoreResult, score
 
 __all__ = [
     "Alignment",
@@ -12,9 +13,11 @@ __all__ = [
     "Pair",
     "Reference",
     "Score",
+    "ScoreResult",
     "ScoredUtterance",
     "Verdict",
     "align",
     "compare",
+    "score",
     "score_system",
 ]
