@@ -1,0 +1,40 @@
+"""Numbers and names as a report prints them."""
+
+import regex
+from rich.cells import cell_len, set_cell_size
+
+
+def percent(rate: float) -> str:
+    return f"{rate:.1%}"
+
+
+def signed(fraction: float) -> str:
+    """A change in hundredths, with its sign. A real change never reads as zero."""
+    if not fraction:
+        return "0.0"
+    size = abs(fraction) * 100
+    return ("−" if fraction < 0 else "+") + (f"{size:.1f}" if size >= 0.1 else f"{size:.1g}")
+
+
+def p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def duration(duration_s: float) -> str:
+    if duration_s < 60:
+        return f"{duration_s:.0f} s"
+    return f"{duration_s / 60:.1f} min" if duration_s < 7200 else f"{duration_s / 3600:,.1f} h"
+
+
+def count(number: int, noun: str = "") -> str:
+    """For example "1,160", "1 clip" or "1,160 clips"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}" if noun else f"{number:,}"
+
+
+def shorten(text: str, width: int) -> str:
+    """One line of at most `width` narrow characters. Both ends stay, since names differ at either."""
+    text = regex.sub(r"[\s\p{Cc}\p{Cs}]+", " ", text)
+    if cell_len(text) <= width:
+        return text
+    half = (width - 1) // 2
+    return f"{set_cell_size(text, half).rstrip()}…{set_cell_size(text[::-1], half)[::-1].lstrip()}"
