@@ -1,3 +1,4 @@
+import functools
 import os
 from pathlib import Path
 
@@ -25,3 +26,16 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VOICEFIT_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def tiny_base(tmp_path_factory):
+    """`tiny_base("whisper")` is the folder of a tiny random checkpoint: see `tiny.BUILDERS`."""
+
+    @functools.cache
+    def folder(name="whisper", seed=0):
+        import tiny
+
+        return str(tiny.build(name, tmp_path_factory.mktemp(name), seed))
+
+    return folder

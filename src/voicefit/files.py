@@ -19,7 +19,8 @@ PARTIAL = ".partial-"  # prefix of whatever is still being written
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
+    """Turns a failure to write at `path` into an error that says what to do."""
     try:
         yield
     except OSError as error:
@@ -32,25 +33,32 @@ def _explained(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[IO[bytes]]:
-    """A binary file, private to the user, that replaces `path` only once it is whole."""
-    with _explained(path):
+def atomic_path(path: Path) -> Iterator[Path]:
+    """A scratch file, private to the user, that replaces `path` only once it is whole."""
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         handle, name = tempfile.mkstemp(dir=path.parent, prefix=PARTIAL)
+        os.close(handle)
+        scratch = Path(name)
         try:
-            with os.fdopen(handle, "wb") as file:
-                yield file
-                file.flush()
+            yield scratch
+            with scratch.open("r+b") as file:
                 os.fsync(file.fileno())
-            Path(name).replace(path)
+            scratch.replace(path)
         finally:
-            Path(name).unlink(missing_ok=True)
+            scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[IO[bytes]]:
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        yield file
 
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """A scratch folder that becomes `path`, which must be absent or empty, only once it is whole."""
-    with _explained(path):
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(dir=path.parent, prefix=PARTIAL))
         try:

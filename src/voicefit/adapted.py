@@ -1,0 +1,132 @@
+"""A base with an adapter on it: made fresh, saved, loaded strictly, or merged."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from voicefit.adapters import Method, Mismatch, attach, quantization, require_same
+from voicefit.errors import VoicefitError
+from voicefit.files import atomic_folder, file_digest, read_text, write_json
+from voicefit.models import SpeechModel
+from voicefit.recipe import Plan, Window
+from voicefit.store.card import Card, damaged, read_card, write_card
+from voicefit.tensors import read_tensors, write_tensors
+
+# Only what stock PEFT can load whole goes by PEFT's names: it would load half of anything else, and not say so.
+_PEFT_WEIGHTS, _PEFT_CONFIG, _OWN_WEIGHTS = (
+    "adapter_model.safetensors",
+    "adapter_config.json",
+    "weights.safetensors",
+)
+_PEFT_PREFIX = "base_model."
+
+
+@dataclass(frozen=True)
+class Adapted:
+    model: SpeechModel  # a view of the base
+    plan: Plan
+    methods: tuple[Method, ...]
+
+    def trainable(self) -> dict[str, nn.Parameter]:
+        return {name: p for name, p in self.model.network.named_parameters() if p.requires_grad}
+
+    def tensors(self) -> dict[str, Tensor]:
+        own = {name: tensor for method in self.methods for name, tensor in method.tensors().items()}
+        return own | self.model.new_parameters()
+
+    def merged(self) -> dict[str, Tensor]:
+        """The base's tensors that differ under this adapter. Load the base in fp32 to keep every digit."""
+        weights: dict[str, Tensor] = dict(self.model.new_parameters())
+        for method in self.methods:
+            if (merged := method.merged()) is None:
+                raise VoicefitError(
+                    f"A {self.plan.method} adapter cannot be merged into its base's weights. "
+                    "Keep it as an adapter, or train with --method lora."
+                )
+            weights |= merged
+        return weights
+
+
+def fresh_adapter(
+    base: SpeechModel,
+    plan: Plan,
+    window: Window,
+    vocabulary: tuple[str, ...] | None = None,
+    seed: int = 0,
+    steps: int = 2,
+) -> Adapted:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        model = base.view(window, vocabulary)
+        new = model.new_parameters()
+        methods = attach(
+            model.network,
+            model.sites(),
+            lambda name: None if name in new else model.part_of(name),
+            plan,
+            steps,
+            model.compute.dtype,
+        )
+    for parameter in new.values():
+        parameter.requires_grad_(True)
+    model.network.eval()
+    return Adapted(model, plan, tuple(methods))
+
+
+def save_adapter(
+    adapted: Adapted, folder: Path, language: str | None, recipe: Mapping[str, Any], data_digest: str
+) -> None:
+    model, tensors = adapted.model, adapted.tensors()
+    pure = len(adapted.methods) == 1 and not model.new_parameters()
+    config = adapted.methods[0].peft_config() if pure or adapted.plan.method == "adalora" else None
+    with atomic_folder(folder) as scratch:
+        write_tensors(scratch / (_PEFT_WEIGHTS if pure and config else _OWN_WEIGHTS), tensors)
+        if config:
+            origin = {"base_model_name_or_path": model.identity.name, "revision": model.identity.revision}
+            write_json(scratch / _PEFT_CONFIG, config | origin)
+        card = Card(
+            base=model.identity,
+            plan=adapted.plan,
+            sites=tuple(site.path for method in adapted.methods for site in method.sites),
+            quantization=quantization(adapted.plan),
+            window=model.window,
+            language=language,
+            vocabulary=model.vocabulary,
+            files={path.name: file_digest(path) for path in sorted(scratch.iterdir())},
+            recipe=dict(recipe),
+            data_digest=data_digest,
+        )
+        write_card(scratch, card)
+
+
+def load_adapter(base: SpeechModel, folder: Path, window: Window | None = None) -> tuple[Adapted, Card]:
+    card = read_card(folder)
+    if card.base.digest != base.identity.digest:
+        raise VoicefitError(
+            f"The adapter {folder} was trained on {card.base.name} (weights {card.base.digest[:12]}), and "
+            f"{base.identity.name} has other weights ({base.identity.digest[:12]}). Give the base it was "
+            "trained on, or leave the base out so that the adapter's own is loaded."
+        )
+    tensors, _ = read_tensors(folder / (_PEFT_WEIGHTS if _PEFT_WEIGHTS in card.files else _OWN_WEIGHTS))
+    config = json.loads(read_text(folder / _PEFT_CONFIG)) if _PEFT_CONFIG in card.files else {}
+    adapted = fresh_adapter(base, card.plan, window or card.window, card.vocabulary)
+    try:
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise Mismatch("it holds values that are not numbers")
+        new = adapted.model.new_parameters()
+        require_same(new, {name: tensors[name] for name in new if name in tensors})
+        for name, parameter in new.items():
+            parameter.data.copy_(tensors.pop(name))
+        *others, last = adapted.methods
+        for method in others:  # PEFT's half of a combined adapter
+            method.restore({n: tensors.pop(n) for n in list(tensors) if n.startswith(_PEFT_PREFIX)}, config)
+        last.restore(tensors, config)
+    except Mismatch as error:
+        raise damaged(folder, str(error)) from error
+    adapted.model.network.eval().requires_grad_(False)
+    return adapted, card

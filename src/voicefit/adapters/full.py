@@ -1,0 +1,28 @@
+"""Full tuning: the view gets its own copy of the weights that it trains."""
+
+from collections.abc import Callable, Sequence
+
+from torch import Tensor, nn
+
+from voicefit.adapters.method import Method
+from voicefit.sites import Site
+
+
+class Full(Method):
+    def __init__(self, network: nn.Module, sites: Sequence[Site], trains: Callable[[str], bool]) -> None:
+        self.sites = sites
+        self._tensors: dict[str, Tensor] = {}
+        copies: dict[int, nn.Parameter] = {}  # tied weights stay tied
+        for name, parameter in list(network.named_parameters(remove_duplicate=False)):
+            if not trains(name):
+                continue
+            if id(parameter) not in copies:
+                self._tensors[name] = copies[id(parameter)] = nn.Parameter(parameter.detach().float().clone())
+            path, _, attribute = name.rpartition(".")
+            setattr(network.get_submodule(path), attribute, copies[id(parameter)])
+
+    def tensors(self) -> dict[str, Tensor]:
+        return dict(self._tensors)
+
+    def merged(self) -> dict[str, Tensor]:
+        return self.tensors()

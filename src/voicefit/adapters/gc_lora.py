@@ -1,0 +1,89 @@
+"""GC-LoRA and its ablations: low-rank blocks that look across time, one utterance at a time.
+
+    z = A x;  g = GLU(pointwise(z));  c = Swish(GroupNorm(depthwise(g)));  y = W x + (alpha / r) B (z + pointwise(c))
+
+Padding is no part of any utterance: it never enters the convolution or the norm, and gets `B z` alone.
+"""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import glu, silu
+
+from voicefit.recipe import Plan
+from voicefit.sites import current_frames
+
+
+class LowRank(nn.Module):
+    """`B mix(A x)`, with B starting at zero."""
+
+    def __init__(self, inputs: int, outputs: int, plan: Plan) -> None:
+        super().__init__()
+        self.down = nn.Linear(inputs, plan.rank, bias=False)
+        self.up = nn.Linear(plan.rank, outputs, bias=False)
+        nn.init.zeros_(self.up.weight)
+        self.scale = plan.alpha / plan.rank
+
+    def mix(self, z: Tensor) -> Tensor:
+        return z
+
+    def forward(self, x: Tensor) -> Tensor:
+        z = self.down(x)
+        with torch.autocast(x.device.type, enabled=False):  # too narrow to gain from bf16
+            mixed = self.mix(z.float()) * self.scale
+        update: Tensor = self.up(mixed)
+        return update
+
+
+class GatedConvLoRA(LowRank):
+    def __init__(self, inputs: int, outputs: int, plan: Plan) -> None:
+        super().__init__(inputs, outputs, plan)
+        rank = plan.rank
+        self.gate = plan.gate
+        self.expand = nn.Linear(rank, 2 * rank if plan.gate else rank)
+        self.depthwise = (
+            nn.Conv1d(rank, rank, plan.kernel, padding="same", groups=rank) if plan.convolution else None
+        )
+        self.norm = nn.GroupNorm(plan.norm_groups, rank)
+        self.project = nn.Linear(rank, rank)
+
+    def mix(self, z: Tensor) -> Tensor:
+        return z + per_utterance(z, self._convolve)
+
+    def _convolve(self, z: Tensor) -> Tensor:
+        gated = (glu(self.expand(z)) if self.gate else self.expand(z)).T[None]  # (1, rank, frames)
+        if self.depthwise is not None:
+            gated = self.depthwise(gated)
+        norm = self.norm  # called as an operator, since the module refuses a clip of one frame
+        normed = torch.group_norm(gated, norm.num_groups, norm.weight, norm.bias, norm.eps)
+        projected: Tensor = self.project(silu(normed)[0].T)
+        return projected
+
+
+class ConvLoRA(LowRank):
+    """Plain convolutions of several widths, summed, in place of the gated block."""
+
+    def __init__(self, inputs: int, outputs: int, plan: Plan, kernels: Sequence[int]) -> None:
+        super().__init__(inputs, outputs, plan)
+        self.convolutions = nn.ModuleList(nn.Conv1d(plan.rank, plan.rank, k, padding="same") for k in kernels)
+
+    def mix(self, z: Tensor) -> Tensor:
+        return per_utterance(z, lambda own: torch.stack([conv(own.T) for conv in self.convolutions]).sum(0).T)
+
+
+def per_utterance(z: Tensor, transform: Callable[[Tensor], Tensor]) -> Tensor:
+    """Applies `transform` to each utterance's own (frames, rank). Padding gets zeros."""
+    frames = current_frames()
+    if frames is None:
+        raise RuntimeError("The model family did not say where its utterances lie: see sites.using_frames.")
+    sizes, end = [], 0  # padding, utterance, padding, ... padding
+    for start, length in zip(frames.starts, frames.lengths, strict=True):
+        sizes += [start - end, length]
+        end = start + length
+    rows = z.reshape(-1, z.shape[-1])
+    pieces = rows.split([*sizes, len(rows) - end])
+    results = [
+        transform(piece) if index % 2 else torch.zeros_like(piece) for index, piece in enumerate(pieces)
+    ]
+    return torch.cat(results).view(z.shape)

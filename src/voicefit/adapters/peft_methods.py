@@ -1,0 +1,129 @@
+"""The methods that PEFT implements, saved in PEFT's own format."""
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import peft
+import torch
+from peft.tuners.tuners_utils import BaseTunerLayer
+from torch import Tensor, nn
+
+from voicefit.adapters.method import Method, Mismatch, require_same
+from voicefit.recipe import Plan
+from voicefit.sites import Site
+
+_NAME = "default"
+
+
+class PeftMethod(Method):
+    def __init__(self, network: Any, sites: Sequence[Site], plan: Plan, steps: int, bf16: bool) -> None:
+        self.sites, self._network, self._quantized = sites, network, plan.method == "qlora"
+        self._config = _config(network, sites, plan, steps)
+        self._peft: Any = peft.get_peft_model(network, self._config)  # changes the network in place
+        for module in network.modules():
+            if isinstance(module, BaseTunerLayer):  # under autocast, that cast is only undone again
+                module.cast_input_dtype_enabled = not bf16
+
+    def tensors(self) -> dict[str, Tensor]:
+        state: dict[str, Tensor] = peft.get_peft_model_state_dict(
+            self._peft, self._peft.state_dict(), save_embedding_layers=False
+        )
+        return state
+
+    def restore(self, tensors: Mapping[str, Tensor], config: Mapping[str, Any]) -> None:
+        require_same(self.tensors(), tensors)  # PEFT only warns
+        peft.set_peft_model_state_dict(self._peft, dict(tensors))
+
+    def merged(self) -> dict[str, Tensor] | None:
+        if self._quantized:
+            return None
+        weights = {}
+        for site in self.sites:
+            layer = copy.deepcopy(self._network.get_submodule(site.path)).float()
+            layer.merge()
+            weights[f"{site.path}.weight"] = layer.get_base_layer().weight.detach()
+        return weights
+
+    def peft_config(self) -> dict[str, Any]:
+        return self._config.to_dict() | {
+            "target_modules": [site.path for site in self.sites],
+            "inference_mode": True,
+        }
+
+
+class AdaLora(PeftMethod):
+    """Starts at one and a half times the rank, and prunes to that rank on average."""
+
+    _SCORES = ("ipt", "exp_avg_ipt", "exp_avg_unc")
+
+    def penalty(self) -> Tensor:
+        """The orthogonality term. PEFT adds it only inside a forward method that is never reached."""
+        norms = []
+        for site in self.sites:
+            layer = self._network.get_submodule(site.path)
+            for factor in (layer.lora_A[_NAME], layer.lora_B[_NAME].T):
+                norms.append((factor @ factor.T - torch.eye(len(factor), device=factor.device)).norm())
+        penalty: Tensor = self._config.orth_reg_weight * torch.stack(norms).mean()
+        return penalty
+
+    def after_step(self, step: int) -> None:
+        self._peft.base_model.update_and_allocate(step)
+
+    def can_stop(self, step: int) -> bool:
+        return bool(step >= self._config.total_step - self._config.tfinal)  # the ranks are settled
+
+    def restore(self, tensors: Mapping[str, Tensor], config: Mapping[str, Any]) -> None:
+        self._config.rank_pattern = config.get("rank_pattern")
+        try:
+            super().restore(tensors, config)
+        except (KeyError, IndexError, AttributeError) as error:
+            raise Mismatch("its ranks do not fit its tensors") from error
+
+    def training_state(self) -> dict[str, Tensor]:
+        allocator = self._peft.base_model.rankallocator
+        state = {f"{kind}:{k}": v for kind in self._SCORES for k, v in getattr(allocator, kind).items()}
+        return state | {f"ranks:{k}": torch.tensor(v) for k, v in (self._config.rank_pattern or {}).items()}
+
+    def resume(self, state: Mapping[str, Tensor]) -> None:
+        device, ranks = next(self._network.parameters()).device, {}
+        for key, tensor in state.items():
+            kind, _, name = key.partition(":")
+            if kind == "ranks":
+                ranks[name] = tensor.tolist()
+            else:
+                getattr(self._peft.base_model.rankallocator, kind)[name] = tensor.to(device)
+        self._config.rank_pattern = ranks or None
+
+
+def _config(network: nn.Module, sites: Sequence[Site], plan: Plan, steps: int) -> Any:
+    targets: Any = [site.path for site in sites]
+    alpha: Any = int(plan.alpha) if plan.alpha.is_integer() else plan.alpha
+    match plan.method:
+        case "adalora":
+            settled = max(1, steps // 2)  # the step after which ranks no longer change
+            return peft.AdaLoraConfig(
+                target_modules=targets,
+                init_r=math.ceil(1.5 * plan.rank),
+                target_r=plan.rank,
+                lora_alpha=alpha,
+                total_step=steps,
+                tinit=min(max(2, settled // 5), settled - 1),
+                tfinal=steps - settled,
+                deltaT=max(1, min(10, steps // 20)),
+            )
+        case "loha":
+            return peft.LoHaConfig(target_modules=targets, r=plan.rank, alpha=alpha)
+        case "vera":
+            return peft.VeraConfig(target_modules=targets, r=plan.rank)
+        case "vb-lora":
+            layers: list[Any] = [network.get_submodule(path) for path in targets]
+            length = math.gcd(256, *(n for layer in layers for n in (layer.in_features, layer.out_features)))
+            return peft.VBLoRAConfig(
+                target_modules=targets, r=plan.rank, vector_length=length, num_vectors=60
+            )
+        case _:
+            return peft.LoraConfig(
+                target_modules=targets, r=plan.rank, lora_alpha=alpha, use_dora=plan.method == "dora"
+            )

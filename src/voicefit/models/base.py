@@ -1,0 +1,176 @@
+"""What every model family provides."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from voicefit.audio import Samples
+from voicefit.models.checkpoints import Checkpoint
+from voicefit.models.compute import Compute
+from voicefit.recipe import Window
+from voicefit.sites import Part, Role, Site, current_frames, using_frames
+from voicefit.store.card import BaseIdentity
+
+
+@dataclass(frozen=True)
+class Example:
+    """A clip to learn from. `mask(bins, frames)` gives the features that SpecAugment hides."""
+
+    samples: Samples
+    text: str
+    language: str | None = None
+    mask: Callable[[int, int], NDArray[np.bool_]] | None = None
+
+
+@dataclass(frozen=True)
+class DecodeOptions:
+    language: str | None = None  # None: detect it, in a family that can
+    beam_size: int = 1
+    words: tuple[str, ...] = ()  # to favour
+    word_times: bool = False
+    max_repeats: int | None = None  # of any run of tokens; set only to retry a loop
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str  # with the space before it, if it has one
+    start_s: float
+    end_s: float
+
+
+@dataclass(frozen=True)
+class Decoded:
+    text: str
+    language: str | None = None
+    words: tuple[Word, ...] = ()
+    finished: bool = True  # False: stopped at the bound on tokens
+    log_probability: float = 0.0  # mean over tokens
+    no_speech: float = 0.0  # the model's own probability that nothing was said
+
+
+class SpeechModel(ABC):
+    """A recogniser's network, with its family's way of computing a loss and decoding.
+
+    A loaded model is frozen and never changed. Adapters attach to a `view` of it.
+    """
+
+    family: ClassVar[str]
+    has_decoder: ClassVar[bool]  # an attention decoder that methods can adapt
+    max_clip_s: float = 30.0
+    frames_per_s: float = 50.0  # in the encoder's layers
+    refresh_steps: int = 1  # training steps between calls of `refresh`
+
+    def __init__(self, network: nn.Module, identity: BaseIdentity, compute: Compute) -> None:
+        self.network = network
+        self.identity = identity
+        self.compute = compute
+        self.window = Window(kind="full")
+        self.vocabulary: tuple[str, ...] | None = None
+
+    @classmethod
+    @abstractmethod
+    def load(cls, checkpoint: Checkpoint, compute: Compute) -> Self: ...
+
+    @abstractmethod
+    def sites(self) -> list[Site]: ...
+
+    @abstractmethod
+    def part_of(self, parameter: str) -> Part | None:
+        """The part that full tuning counts a parameter in; None for one that is never trained."""
+
+    @abstractmethod
+    def label_count(self, text: str, language: str | None) -> int:
+        """The number of terms that this text adds to the loss."""
+
+    @abstractmethod
+    def label_fault(self, text: str, language: str | None, duration_s: float) -> str | None:
+        """Why a clip of this length cannot be trained on this text, if it cannot."""
+
+    @abstractmethod
+    def loss(self, examples: Sequence[Example]) -> Tensor:
+        """Each clip's negative log-likelihood, summed over its labels: shape (clips,), whatever its batch."""
+
+    @abstractmethod
+    def decode(self, clips: Sequence[Samples], options: DecodeOptions) -> list[Decoded]:
+        """Clips of at most `max_clip_s`. No result depends on the other clips."""
+
+    def check_options(self, options: DecodeOptions) -> None:  # noqa: B027
+        """Refuses a language or a way of decoding that this base cannot honour."""
+
+    def detect_language(self, examples: Sequence[Example]) -> str | None:
+        """The one language that best explains these clips and texts; None if the base takes no language."""
+        return None
+
+    def unknown_characters(self, text: str) -> set[str]:
+        """Characters that the model cannot write."""
+        return set()
+
+    def vocabulary_for(self, texts: Sequence[str]) -> tuple[str, ...] | None:
+        """What a view needs in order to write these texts; None if the base can as it is."""
+        return None
+
+    def new_parameters(self) -> dict[str, nn.Parameter]:
+        """Weights that this view has and its base lacks, such as a new head. Every method trains them."""
+        return {}
+
+    def trained_buffers(self) -> dict[str, Tensor]:
+        """Statistics that training changes. Only a model trained from scratch has any."""
+        return {}
+
+    def refresh(self) -> None:  # noqa: B027
+        """Forgets whatever was computed from weights that have since changed."""
+
+    def set_training(self, training: bool) -> None:  # noqa: B027
+        """A pretrained base stays in evaluation mode: no LayerDrop, and no drift in BatchNorm."""
+
+    def view(self, window: Window | None = None, vocabulary: tuple[str, ...] | None = None) -> Self:
+        """A module tree of its own over the same frozen weights. Never cast, move or merge into one."""
+        view = copy.copy(self)
+        shared: dict[int, Any] = {id(t): t for t in (*self.network.parameters(), *self.network.buffers())}
+        view.network = copy.deepcopy(self.network, shared)
+        view.window = window or self.window
+        view.vocabulary = vocabulary
+        view.refresh()
+        return view
+
+    def checkpoint_activations(self) -> None:
+        """Makes each layer compute its activations again in the backward pass, instead of keeping them."""
+        for site in self.sites():
+            if site.role == "layer":
+                layer = self.network.get_submodule(site.path)
+                layer.forward = partial(_checkpointed, layer.forward)
+
+    def activation_bytes_per_s(self) -> float:
+        """A rough upper estimate of what training keeps for one second of audio."""
+        widths = sum(site.width for site in self.sites() if site.part == "encoder" and site.role == "layer")
+        return self.frames_per_s * widths * 40 * self.compute.dtype.itemsize
+
+
+def find_sites(
+    network: nn.Module, layers: str, part: Part, width: int, roles: Mapping[str, Role]
+) -> Iterable[Site]:
+    """Each layer of the list at `layers`, and the projections that `roles` names within it."""
+    for index, _ in enumerate(network.get_submodule(layers).children()):
+        yield Site(f"{layers}.{index}", part, "layer", width)
+        yield from (Site(f"{layers}.{index}.{name}", part, role, width) for name, role in roles.items())
+
+
+def _checkpointed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if not torch.is_grad_enabled():
+        return forward(*args, **kwargs)
+    frames = current_frames()  # gone by the time of the backward pass
+
+    def run(*inputs: Any) -> Any:
+        with using_frames(frames):
+            return forward(*inputs, **kwargs)
+
+    return checkpoint(run, *args, use_reentrant=False)

@@ -1,0 +1,49 @@
+"""The device and the precision that a model runs in."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import psutil
+import torch
+
+from voicefit.errors import VoicefitError, unknown
+
+
+@dataclass(frozen=True)
+class Compute:
+    device: torch.device
+    dtype: torch.dtype  # of matrix products; norms, residuals and trained weights stay in fp32
+
+    def __str__(self) -> str:
+        return f"{self.device.type}, {'bf16' if self.dtype == torch.bfloat16 else 'fp32'}"
+
+    def autocast(self) -> AbstractContextManager[object]:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    def memory_bytes(self) -> int:
+        if self.device.type == "cuda":
+            return int(torch.cuda.get_device_properties(self.device).total_memory)
+        return int(psutil.virtual_memory().total)
+
+
+def choose_compute(device: str = "auto", precision: str = "auto") -> Compute:
+    """The fastest device present, in bf16 where its hardware has instructions for that."""
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if device == "auto":
+        device = next(kind for kind, found in present.items() if found)
+    kind, _, index = device.partition(":")
+    if kind not in present or not (index or "0").isdigit():
+        raise unknown("device", device, ["auto", *present, "cuda:N"])
+    if not present[kind] or (kind == "cuda" and int(index or 0) >= torch.cuda.device_count()):
+        raise VoicefitError(f"PyTorch finds no {device} device on this machine. Choose the device 'auto'.")
+    if precision not in ("auto", "bf16", "fp32"):
+        raise unknown("precision", precision, ["auto", "bf16", "fp32"])
+    bf16 = _is_fast_in_bf16(kind) if precision == "auto" else precision == "bf16"
+    return Compute(torch.device(device), torch.bfloat16 if bf16 else torch.float32)
+
+
+def _is_fast_in_bf16(kind: str) -> bool:
+    if kind == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return kind == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

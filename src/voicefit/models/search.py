@@ -1,0 +1,116 @@
+"""Greedy and beam search, for any family that writes one token after another."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from voicefit.audio import SAMPLE_RATE
+from voicefit.models.base import DecodeOptions
+
+Step = Callable[[Sequence[int], Sequence[int]], Tensor]  # (parent rows, their next tokens) -> logits
+
+# Added to the log-probability of a token that begins, or continues, a word to favour.
+_FIRST_BONUS, _NEXT_BONUS = 2.5, 5.0
+_LONGEST_LOOP = 40  # tokens
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    clip: int
+    tokens: tuple[int, ...] = ()
+    log_probability: float = 0.0
+    score: float = 0.0  # with the bonuses of favoured words
+    finished: bool = False
+
+    @property
+    def mean_log_probability(self) -> float:
+        return self.log_probability / (len(self.tokens) + 1)
+
+
+def token_bound(samples: int) -> int:
+    """More tokens than anyone says in that time, even in a script that is spelt in bytes."""
+    return 24 + math.ceil(30 * samples / SAMPLE_RATE)
+
+
+def search(
+    logits: Tensor,
+    step: Step,
+    end: int,
+    bounds: Sequence[int],
+    options: DecodeOptions,
+    encode: Callable[[str], Sequence[int]],
+) -> list[Hypothesis]:
+    """The best hypothesis for each clip, given the `logits` of each clip's first token."""
+    width = options.beam_size
+    favoured = _continuations([encode(form) for word in options.words for form in _forms(word)])
+    live = [Hypothesis(clip) for clip in range(len(bounds))]
+    ended: list[list[Hypothesis]] = [[] for _ in bounds]
+    while live:
+        log_probabilities = logits.log_softmax(-1).cpu()
+        scores = _steered(log_probabilities, live, favoured, options.max_repeats)
+        top = scores.topk(width + 1) if width > 1 else scores.max(-1, keepdim=True)
+        columns = (
+            top.indices.tolist(),
+            top.values.tolist(),
+            log_probabilities.gather(1, top.indices).tolist(),
+        )
+        candidates: dict[int, list[tuple[float, int, int, float]]] = {}
+        for row, (parent, *options_) in enumerate(zip(live, *columns, strict=True)):
+            for token, score, log_probability in zip(*options_, strict=True):
+                entry = (parent.score + score, row, token, parent.log_probability + log_probability)
+                candidates.setdefault(parent.clip, []).append(entry)
+        rows, following = [], []
+        for clip, entries in candidates.items():
+            kept = []
+            for score, row, token, total in sorted(entries, key=lambda entry: -entry[0]):
+                tokens = live[row].tokens
+                if token == end or len(tokens) >= bounds[clip]:
+                    ended[clip].append(Hypothesis(clip, tokens, total, score, finished=token == end))
+                else:
+                    kept.append((row, Hypothesis(clip, (*tokens, token), total, score)))
+                if len(kept) == width:
+                    break
+            if len(ended[clip]) < width:
+                rows += [row for row, _ in kept]
+                following += [hypothesis for _, hypothesis in kept]
+        live = following
+        if live:
+            logits = step(rows, [hypothesis.tokens[-1] for hypothesis in live])
+    return [max(found, key=lambda h: (h.finished, h.score / (len(h.tokens) + 1))) for found in ended]
+
+
+def _forms(word: str) -> set[str]:
+    return {word, word[:1].upper() + word[1:]}
+
+
+def _continuations(words: Sequence[Sequence[int]]) -> dict[tuple[int, ...], set[int]]:
+    following: dict[tuple[int, ...], set[int]] = {}
+    for tokens in words:
+        for index, token in enumerate(tokens):
+            following.setdefault(tuple(tokens[:index]), set()).add(token)
+    return following
+
+
+def _steered(
+    log_probabilities: Tensor,
+    live: Sequence[Hypothesis],
+    favoured: dict[tuple[int, ...], set[int]],
+    max_repeats: int | None,
+) -> Tensor:
+    if not favoured and max_repeats is None:
+        return log_probabilities
+    bonus = torch.zeros_like(log_probabilities)
+    longest = max(map(len, favoured), default=-1)
+    for row, hypothesis in enumerate(live):
+        tokens = hypothesis.tokens
+        for length in range(min(longest, len(tokens)) + 1):
+            if following := favoured.get(tokens[len(tokens) - length :]):
+                bonus[row, list(following)] = _NEXT_BONUS if length else _FIRST_BONUS
+        if max_repeats is not None:
+            for length in range(1, min(_LONGEST_LOOP, len(tokens) // max_repeats) + 1):
+                if tokens[-length * max_repeats :] == tokens[-length:] * max_repeats:
+                    bonus[row, tokens[-length]] = -math.inf
+    return log_probabilities + bonus

@@ -1,0 +1,72 @@
+"""Loading a checkpoint's weights strictly, naming them by a digest, and freezing them."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from torch import nn
+from transformers.utils import logging
+
+from voicefit.errors import VoicefitError, some
+from voicefit.models.checkpoints import Checkpoint
+from voicefit.models.compute import Compute
+from voicefit.store.card import BaseIdentity
+
+
+@contextmanager
+def reading(checkpoint: Checkpoint) -> Iterator[None]:
+    """Keeps Transformers quiet, and turns its failures into one error that names the base."""
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
+        raise VoicefitError(
+            f"Could not load the base {checkpoint.name}: {str(error).strip().splitlines()[0]} "
+            "It needs its weights, its tokenizer and its feature extractor, as save_pretrained writes them."
+        ) from error
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def load_network(kind: Any, checkpoint: Checkpoint, may_lack: Sequence[str] = ()) -> tuple[Any, set[str]]:
+    """The network in fp32, and those of its tensors ending in `may_lack` that the checkpoint lacks."""
+    with reading(checkpoint):
+        network, report = kind.from_pretrained(
+            checkpoint.folder, dtype=torch.float32, output_loading_info=True, weights_only=True
+        )
+    missing = set(report["missing_keys"])
+    if unexpected := sorted(name for name in missing if not name.endswith(tuple(may_lack))):
+        raise VoicefitError(
+            f"The base {checkpoint.name} lacks {some(unexpected)}. Download or copy it again."
+        )
+    return network, missing
+
+
+def identify(
+    network: nn.Module, checkpoint: Checkpoint, family: str, leave_out: set[str] | None = None
+) -> BaseIdentity:
+    """The digest is of the values rounded to bf16, so a copy saved in other files is the same base."""
+    digest = hashlib.sha256()
+    for name, tensor in sorted(network.state_dict().items()):
+        if tensor.is_floating_point() and name not in (leave_out or ()):
+            digest.update(tensor.to(torch.bfloat16).flatten().view(torch.int16).numpy().data)
+    return BaseIdentity(
+        name=checkpoint.name, revision=checkpoint.revision, family=family, digest=digest.hexdigest()
+    )
+
+
+def freeze(network: nn.Module, compute: Compute) -> None:
+    """Stores the matrices in the precision they are multiplied in, so that no step converts them again."""
+    network.eval().requires_grad_(False)
+    for module in network.modules():
+        if type(module) in (nn.Linear, nn.Conv1d, nn.Conv2d):
+            for parameter in module.parameters(recurse=False):
+                parameter.data = parameter.data.to(compute.dtype)
+    network.to(compute.device)

@@ -1,0 +1,115 @@
+"""The short window: compute a clip's own frames, and let stored states of silence stand for the padding.
+
+Whisper was trained with every clip padded to 30 s, and loops if the padding is simply cut. What the
+padding contributes hardly depends on the clip, so it is computed once, on 30 s of silence.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import gelu, pad
+
+from voicefit.audio import SAMPLE_RATE, Samples
+from voicefit.models.whisper.layers import KeysValues
+from voicefit.recipe import Window
+from voicefit.sites import Frames, using_frames
+
+POSITIONS = 1500  # of the encoder, in 30 s
+SAMPLES_PER_POSITION = 320
+_HOP, _FFT = 160, 400
+_WINDOW_STEP = 16  # windows come in few sizes, so that clips with equal ones can be decoded together
+_SILENT_MEL = -0.6  # what padding is worth beside speech of an ordinary level
+
+
+@dataclass(frozen=True)
+class Features:
+    mel: Tensor  # (bins, frames), covering the clip
+    padding: float  # the value of every later frame; it follows the clip's peak
+    positions: int  # the clip's own
+
+
+@dataclass(frozen=True)
+class Silence:
+    positions: Tensor  # (kept,)
+    layers: list[KeysValues]
+    output: Tensor  # (1, kept, width)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    states: Tensor  # (clips, positions, width)
+    silence: Tensor | None  # (1, kept, width): what follows the states of every clip
+    bias: Tensor | None  # (clips, 1, 1, positions + kept), added to attention logits
+
+
+def features(samples: Samples, filters: Tensor) -> Features:
+    """The stock extractor's log-mel values, without transforming the zeros that it appends."""
+    length = min(len(samples) + _FFT + _HOP, POSITIONS * SAMPLES_PER_POSITION)
+    wave = pad(torch.tensor(samples), (0, length - len(samples)))
+    spectrum = torch.stft(wave, _FFT, _HOP, window=torch.hann_window(_FFT), return_complex=True)[:, :-1]
+    log = (filters @ (spectrum.real.square() + spectrum.imag.square())).clamp(min=1e-10).log10()
+    floor = max(float(log.max()) - 8, -10.0)
+    return Features((log.clamp(min=floor) + 4) / 4, (floor + 4) / 4, _own_positions(len(samples)))
+
+
+def window_positions(samples: int, window: Window) -> int:
+    """Depends on the clip's length alone, so its batch cannot change it."""
+    if window.kind == "full":
+        return POSITIONS
+    wanted = _own_positions(samples + round(window.margin_s * SAMPLE_RATE))
+    return min(math.ceil(wanted / _WINDOW_STEP) * _WINDOW_STEP, POSITIONS)
+
+
+@torch.no_grad()
+def compute_silence(encoder: Any, stride: int, dtype: torch.dtype) -> Silence:
+    empty = Features(torch.empty(encoder.conv1.in_channels, 0), _SILENT_MEL, 0)
+    hidden = _embed(encoder, [empty], POSITIONS)
+    kept = torch.arange(stride // 2, POSITIONS, stride, device=hidden.device)
+    layers = []
+    with using_frames(Frames((), ())):
+        for layer in encoder.layers:
+            hidden, own = layer(hidden, None, None)
+            layers.append(own[:, :, kept])
+    return Silence(kept, layers, encoder.layer_norm(hidden[:, kept]).to(dtype))
+
+
+def encode(
+    encoder: Any,
+    clips: Sequence[Features],
+    windows: Sequence[int],
+    silence: Silence | None,
+    dtype: torch.dtype,
+) -> Encoded:
+    """Each clip attends to its own window, and to the silent positions after it."""
+    longest = max(windows)
+    hidden = _embed(encoder, clips, longest)
+    bias, output = None, None
+    layers: Sequence[KeysValues | None] = [None] * len(encoder.layers)
+    if silence is not None and min(windows) < POSITIONS:
+        first = int((silence.positions < min(windows)).sum())
+        layers, output = [layer[:, :, first:] for layer in silence.layers], silence.output[:, first:]
+        ends = torch.tensor(windows, device=hidden.device)[:, None]
+        weight = math.log(POSITIONS / len(silence.positions))  # each kept position speaks for its neighbours
+        own = torch.where(torch.arange(longest, device=hidden.device) < ends, 0.0, -math.inf)
+        silent = torch.where(silence.positions[first:] >= ends, weight, -math.inf)
+        bias = torch.cat([own, silent], dim=1)[:, None, None].to(dtype)
+    with using_frames(Frames.padded([clip.positions for clip in clips], longest)):
+        for layer, silent_layer in zip(encoder.layers, layers, strict=True):
+            hidden, _ = layer(hidden, silent_layer, bias)
+    return Encoded(encoder.layer_norm(hidden).to(dtype), output, bias)
+
+
+def _own_positions(samples: int) -> int:
+    return max(1, math.ceil(samples / SAMPLES_PER_POSITION))
+
+
+def _embed(encoder: Any, clips: Sequence[Features], positions: int) -> Tensor:
+    frames = 2 * min(positions + 1, POSITIONS)  # the convolutions look one position ahead
+    mel = torch.stack([pad(clip.mel, (0, frames - clip.mel.shape[1]), value=clip.padding) for clip in clips])
+    table: Tensor = encoder.embed_positions.weight
+    hidden = gelu(encoder.conv2(gelu(encoder.conv1(mel.to(table.device)))))
+    return table[:positions] + hidden.transpose(1, 2)[:, :positions].contiguous()

@@ -1,0 +1,108 @@
+"""The methods, their defaults, and the settings that each can honour."""
+
+import math
+from dataclasses import dataclass
+
+from voicefit.errors import VoicefitError, unknown
+from voicefit.recipe.settings import Parts, Recipe, Settings, Targets
+
+DEFAULT_METHOD = "lora"
+_SHAPE = ("parts", "targets", "rank", "alpha")
+_BLOCK = ("kernel", "gate", "convolution", "norm_groups")
+
+
+@dataclass(frozen=True)
+class MethodDefaults:
+    learning_rate: float
+    rank: int = 16
+    parts: Parts = "both"
+    targets: Targets = "attention-ff"
+    settable: tuple[str, ...] = _SHAPE
+
+
+METHODS = {
+    "lora": MethodDefaults(2e-3),
+    "gc-lora": MethodDefaults(1e-2, 8, "encoder", "output", ("rank", "alpha", *_BLOCK)),
+    "gc-lora+lora": MethodDefaults(2e-3, settable=(*_SHAPE, *_BLOCK)),
+    "lora-output": MethodDefaults(1e-2, 8, "encoder", "output", ("parts", "rank", "alpha")),
+    "dora": MethodDefaults(2e-3),
+    "qlora": MethodDefaults(2e-3),
+    "adalora": MethodDefaults(5e-3),
+    "loha": MethodDefaults(5e-3),
+    "vera": MethodDefaults(2e-2, 256, settable=("parts", "targets", "rank")),
+    "vb-lora": MethodDefaults(5e-3, 4, settable=("parts", "targets", "rank")),
+    "adapter": MethodDefaults(3e-3, 32, "encoder", settable=("parts", "rank")),
+    "conv-lora": MethodDefaults(5e-3, 8, "encoder", "output", ("rank", "alpha", "kernel")),
+    "multiconv-lora": MethodDefaults(5e-3, 8, "encoder", "output", ("rank", "alpha")),
+    "full": MethodDefaults(5e-5, settable=("parts",)),
+}
+
+
+@dataclass(frozen=True)
+class FamilyDefaults:
+    rate_scale: float = 1.0  # times the method's learning rate
+    epochs: int = 5
+    fewest_steps: int = 120  # a small corpus takes more passes, so that it still gets enough steps to learn
+    most_epochs: int = 20
+
+
+FAMILIES = {"whisper": FamilyDefaults()}
+
+
+class Plan(Settings):
+    """The shape of an adapter, with nothing left to default. Adapter cards store it."""
+
+    method: str
+    parts: Parts
+    targets: Targets
+    rank: int
+    alpha: float
+    kernel: int
+    gate: bool
+    convolution: bool
+    norm_groups: int
+
+
+def resolve(recipe: Recipe, has_decoder: bool = True) -> Plan:
+    """The adapter that a recipe asks for. A setting that its method cannot honour is refused."""
+    method = recipe.method or DEFAULT_METHOD
+    if method not in METHODS:
+        raise unknown("method", method, METHODS)
+    defaults = METHODS[method]
+    rank = recipe.rank or defaults.rank
+    values = {
+        "parts": defaults.parts if has_decoder else "encoder",
+        "targets": defaults.targets,
+        "rank": rank,
+        "alpha": 2.0 * rank,
+        "kernel": 31,
+        "gate": True,
+        "convolution": True,
+        "norm_groups": 1,
+    }
+    for key, default in values.items():
+        asked = getattr(recipe, key)
+        if asked is None or asked == default:
+            continue
+        if key not in defaults.settable:
+            takers = ", ".join(name for name, other in METHODS.items() if key in other.settable)
+            raise VoicefitError(f"The method {method} has no setting {key}={asked}. It is for: {takers}.")
+        values[key] = asked
+    plan = Plan.model_validate({"method": method, **values})
+    if plan.parts != "encoder" and not has_decoder:
+        raise VoicefitError(f"{recipe.base} has no attention decoder to adapt. Leave out parts={plan.parts}.")
+    if plan.kernel % 2 == 0:
+        raise VoicefitError(f"kernel={plan.kernel} has no centre. Choose an odd number, such as 31.")
+    if plan.rank % plan.norm_groups:
+        raise VoicefitError(f"norm_groups={plan.norm_groups} must divide rank={plan.rank}.")
+    return plan
+
+
+def learning_rate(recipe: Recipe, plan: Plan, family: str) -> float:
+    return recipe.learning_rate or METHODS[plan.method].learning_rate * FAMILIES[family].rate_scale
+
+
+def epochs(recipe: Recipe, clips: int, family: str) -> int:
+    usual = FAMILIES[family]
+    for_steps = math.ceil(usual.fewest_steps / math.ceil(clips / recipe.batch_size))
+    return recipe.epochs or min(max(usual.epochs, for_steps), usual.most_epochs)

@@ -1,0 +1,78 @@
+"""A recipe from a preset or a TOML file, with settings laid over it."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from voicefit.errors import VoicefitError
+from voicefit.files import read_text
+from voicefit.recipe.defaults import resolve
+from voicefit.recipe.settings import Recipe
+from voicefit.text import normalizer
+
+PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
+
+
+def load_recipe(source: Recipe | str | Path | None = None, settings: Mapping[str, Any] = {}) -> Recipe:
+    """`source` is a recipe, a preset's name or a file. A key of `settings` may be dotted: `augment.noise`."""
+    values = _flat(_read(source)) | _flat(settings)
+    valid = list(_flat(Recipe().model_dump()))
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        if key not in valid:
+            near = difflib.get_close_matches(key, valid, n=1)
+            hint = f"Did you mean {near[0]}? " if near else ""
+            raise VoicefitError(f"Unknown setting {key!r}. {hint}The settings are: {', '.join(valid)}.")
+        table, _, name = key.rpartition(".")
+        (nested.setdefault(table, {}) if table else nested)[name] = value
+    try:
+        recipe = Recipe.model_validate(nested)
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, e['loc']))}={e['input']!r}: {e['msg']}." for e in error.errors())
+        raise VoicefitError("Bad setting " + " ".join(faults)) from None
+    resolve(recipe)
+    normalizer(recipe.normalizer)
+    return recipe
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` pairs from a command line. The recipe converts each value; a list is written as in TOML."""
+    settings: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise VoicefitError(f"--set {assignment} has no value. Write it as KEY=VALUE, such as epochs=3.")
+        is_toml = value.startswith(("[", '"'))
+        settings[key] = _toml(f"value = {value}", f"--set {assignment}")["value"] if is_toml else value
+    return settings
+
+
+def _read(source: Recipe | str | Path | None) -> dict[str, Any]:
+    if source is None:
+        return {}
+    if isinstance(source, Recipe):
+        return source.model_dump(exclude_unset=True)
+    path = PRESETS.get(str(source), Path(source))
+    if not path.is_file():
+        raise VoicefitError(f"No recipe file {source}. Give a TOML file, or a preset: {', '.join(PRESETS)}.")
+    return _toml(read_text(path), str(path))
+
+
+def _toml(text: str, where: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise VoicefitError(f"{where} is not valid TOML: {error}. Text values need quotes.") from None
+
+
+def _flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, BaseModel):
+            value = value.model_dump(exclude_unset=True)
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat

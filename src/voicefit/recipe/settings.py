@@ -1,0 +1,69 @@
+"""The settings of a run. They name roles, never module paths."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from voicefit.audio.augment import Augmentation
+
+DEFAULT_BASE = "openai/whisper-small"
+
+Parts = Literal["encoder", "decoder", "both"]
+Targets = Literal["output", "query-value", "attention", "attention-ff"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Window(Settings):
+    """How much of Whisper's 30 s input is computed."""
+
+    kind: Literal["short", "full"] = "short"
+    margin_s: float = Field(0.4, ge=0, le=30)  # padding computed after the clip
+    stride: int = Field(16, ge=1, le=500)  # one stored silent position stands for this many
+
+
+class Recipe(Settings):
+    """A setting left at None takes the default of the method and the model family: see `defaults`."""
+
+    base: str = DEFAULT_BASE
+    method: str | None = None
+    language: str | None = None
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    # What is adapted
+    parts: Parts | None = None
+    targets: Targets | None = None
+    rank: int | None = Field(None, ge=1, le=1024)
+    alpha: float | None = Field(None, gt=0)
+    kernel: int | None = Field(None, ge=1, le=255)
+    gate: bool | None = None
+    convolution: bool | None = None
+    norm_groups: int | None = Field(None, ge=1)
+
+    # How it learns
+    learning_rate: float | None = Field(None, gt=0)
+    epochs: int | None = Field(None, ge=1, le=10_000)
+    batch_size: int = Field(16, ge=1, le=4096)
+    warmup: float = Field(0.1, ge=0, lt=1)
+    weight_decay: float = Field(0.01, ge=0)
+    checkpoint: Literal["best", "last"] = "best"
+    patience: int = Field(4, ge=1)
+
+    # What it learns from
+    style: Literal["auto", "keep", "sentence"] = "auto"
+    join: float = Field(0.25, ge=0, le=1)
+    noise_clips: bool = True
+    augment: Augmentation = Augmentation()
+    dev_share: float = Field(0.1, gt=0, lt=0.5)
+    test_share: float = Field(0.15, gt=0, lt=0.5)
+    skip_bad_rows: bool = False
+    normalizer: str = "default"
+
+    # Where it runs
+    window: Window = Window()
+    device: str = "auto"
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    micro_batch_s: float | None = Field(None, gt=0)
+    activation_checkpointing: bool | None = None

@@ -1,0 +1,53 @@
+"""The contract between a model family and a method: where to attach, and whose frames are whose."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Literal
+
+Part = Literal["encoder", "decoder"]
+Role = Literal["query", "key", "value", "output", "feed-forward", "layer"]
+
+
+@dataclass(frozen=True)
+class Site:
+    """A linear projection or, with the role "layer", a whole block whose output is `width` wide."""
+
+    path: str
+    part: Part
+    role: Role
+    width: int
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Where each clip lies among an encoder's activations, once those are flattened to (rows, width).
+
+    This describes padded and packed batches alike. Rows outside every clip are padding.
+    """
+
+    starts: tuple[int, ...]
+    lengths: tuple[int, ...]
+
+    @classmethod
+    def padded(cls, lengths: Sequence[int], padded_length: int) -> "Frames":
+        return cls(tuple(index * padded_length for index in range(len(lengths))), tuple(lengths))
+
+
+# The frames pass through Transformers' own forward methods, which have no argument for them.
+# A context variable keeps concurrent calls apart.
+_frames: ContextVar[Frames | None] = ContextVar("frames", default=None)
+
+
+@contextmanager
+def using_frames(frames: Frames | None) -> Iterator[None]:
+    token = _frames.set(frames)
+    try:
+        yield
+    finally:
+        _frames.reset(token)
+
+
+def current_frames() -> Frames | None:
+    return _frames.get()

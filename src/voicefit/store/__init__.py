@@ -1,0 +1,1 @@
+"""What is kept on disk between commands. Loads no torch."""

@@ -1,0 +1,7 @@
+"""Training, for any family and any method."""
+
+from voicefit.training.batches import Batches
+from voicefit.training.loop import train
+from voicefit.training.state import History
+
+__all__ = ["Batches", "History", "train"]

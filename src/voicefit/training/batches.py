@@ -1,0 +1,125 @@
+"""What each step trains on. All of it follows from the seed and the step, so a run can resume anywhere."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from voicefit.audio import SAMPLE_RATE, Samples
+from voicefit.audio.augment import add_noise, augment, spec_mask
+from voicefit.corpus import Utterance, load_audio
+from voicefit.models import Example, SpeechModel
+from voicefit.recipe import Recipe
+from voicefit.text import join_texts
+
+_SORTED_BATCHES = 12  # clips are sorted by length within this many batches: little padding, and still mixed
+_CACHE_BYTES = 2**29
+_MOST_JOINED = 5
+_LONGEST_GAP_S = 0.6
+_NOISE_CHANCE = 0.25  # that a batch also holds a clip of noise with no words
+
+
+class Batches:
+    def __init__(
+        self, utterances: Sequence[Utterance], model: SpeechModel, recipe: Recipe, epochs: int
+    ) -> None:
+        self._utterances, self._model, self._recipe = utterances, model, recipe
+        self._durations_s = np.array([utterance.duration_s for utterance in utterances], float)
+        self.steps_per_epoch = math.ceil(len(utterances) / recipe.batch_size)
+        self.steps = epochs * self.steps_per_epoch
+        self.total_s = epochs * float(self._durations_s.sum())
+        self._epoch: tuple[int, list[list[int]]] = (-1, [])
+        self._audio: dict[int, Samples] = {}
+        self._cached_bytes = 0
+
+    def indices(self, step: int) -> list[int]:
+        """The utterances of a step, counted from 0."""
+        epoch, position = divmod(step, self.steps_per_epoch)
+        known, batches = self._epoch
+        if known != epoch:
+            batches = self._shuffled(epoch)
+            self._epoch = (epoch, batches)
+        return batches[position]
+
+    def duration_s(self, step: int) -> float:
+        return float(self._durations_s[self.indices(step)].sum())
+
+    def examples(self, step: int) -> list[Example]:
+        recipe, rng = self._recipe, np.random.default_rng([self._recipe.seed, 1, step])
+        most = int(self._model.max_clip_s * SAMPLE_RATE)
+        examples = []
+        for index in rng.permutation(self.indices(step)):
+            utterance = self._utterances[index]
+            plain = Example(self._samples(index), utterance.text or "", utterance.language)
+            changed = replace(plain, samples=augment(plain.samples, recipe.augment, rng, most))
+            examples.append(changed if self._fits(changed) else plain)
+        if rng.random() < recipe.join:
+            examples = self._joined(examples, rng)
+        if recipe.noise_clips and rng.random() < _NOISE_CHANCE:
+            examples.append(replace(examples[0], samples=_noise(len(examples[0].samples), rng), text=""))
+        if not recipe.augment.spec:
+            return examples
+        seeds = rng.integers(2**32, size=len(examples))
+        return [replace(e, mask=partial(self._mask, seed)) for e, seed in zip(examples, seeds, strict=True)]
+
+    def _mask(self, seed: int, bins: int, frames: int) -> np.typing.NDArray[np.bool_]:
+        return spec_mask(bins, frames, self._recipe.augment, np.random.default_rng(seed))
+
+    def _shuffled(self, epoch: int) -> list[list[int]]:
+        rng, size = np.random.default_rng([self._recipe.seed, 0, epoch]), self._recipe.batch_size
+        order = rng.permutation(len(self._utterances))
+        pool = size * min(_SORTED_BATCHES, max(1, self.steps_per_epoch // 2))
+        batches = []
+        for start in range(0, len(order), pool):
+            by_length = sorted(
+                order[start : start + pool].tolist(), key=lambda index: self._durations_s[index]
+            )
+            batches += [by_length[first : first + size] for first in range(0, len(by_length), size)]
+        batches = [batches[index] for index in rng.permutation(len(batches))]
+        if epoch == 0:  # if memory is going to run out, let it be now
+            batches.insert(0, batches.pop(int(np.argmax([self._durations_s[b].sum() for b in batches]))))
+        return batches
+
+    def _samples(self, index: int) -> Samples:
+        if index in self._audio:
+            return self._audio[index]
+        samples = load_audio(self._utterances[index])
+        if self._cached_bytes + samples.nbytes <= _CACHE_BYTES:
+            self._audio[index] = samples
+            self._cached_bytes += samples.nbytes
+        return samples
+
+    def _fits(self, example: Example) -> bool:
+        duration_s = len(example.samples) / SAMPLE_RATE
+        fault = self._model.label_fault(example.text, example.language, duration_s)
+        return duration_s <= self._model.max_clip_s and fault is None
+
+    def _joined(self, examples: Sequence[Example], rng: np.random.Generator) -> list[Example]:
+        """Runs of clips as one. Taught on single sentences only, a model learns to stop after the first."""
+        size = int(rng.integers(2, _MOST_JOINED + 1))
+        joined = [examples[0]]
+        for position, example in enumerate(examples[1:], 1):
+            gap = np.zeros(int(rng.uniform(0, _LONGEST_GAP_S) * SAMPLE_RATE), np.float32)
+            last = joined[-1]
+            longer = replace(
+                last,
+                samples=np.concatenate([last.samples, gap, example.samples]),
+                text=join_texts([last.text, example.text]),
+            )
+            if position % size and example.language == last.language and self._fits(longer):
+                joined[-1] = longer
+            else:
+                joined.append(example)
+        return joined
+
+
+def _noise(length: int, rng: np.random.Generator) -> Samples:
+    """Hiss or rumble that swells and fades, at any level."""
+    level = np.full(length, 10 ** rng.uniform(-3.5, -1), np.float32)
+    noise = add_noise(level, 0.0, rng, rng.uniform(0, 2)) - level
+    swell = rng.random(int(rng.integers(2, 4 + 8 * length // SAMPLE_RATE))) ** rng.uniform(0, 6)
+    return (noise * np.interp(np.linspace(0, len(swell) - 1, length), range(len(swell)), swell)).astype(
+        np.float32
+    )

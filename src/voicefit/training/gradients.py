@@ -1,0 +1,79 @@
+"""One batch's gradient, in as many pieces as memory needs."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from voicefit.audio import SAMPLE_RATE
+from voicefit.errors import VoicefitError
+from voicefit.models import Example, SpeechModel
+from voicefit.recipe import Recipe
+
+_MARGIN_S = 0.5  # what a clip costs beyond its length
+_CPU_BYTES = 3 * 2**30  # larger pieces are no faster on a processor, where running out means being killed
+
+
+class Accumulator:
+    """Every label counts the same however the batch is divided, so the pieces' size changes no result."""
+
+    def __init__(self, model: SpeechModel, recipe: Recipe) -> None:
+        self._model, self._may_checkpoint = model, recipe.activation_checkpointing is not False
+        room = model.compute.memory_bytes() / 4
+        room = min(room, _CPU_BYTES) if model.compute.device.type == "cpu" else room
+        self.micro_batch_s = recipe.micro_batch_s or room / model.activation_bytes_per_s()
+        self.checkpointing = False
+        too_large = recipe.micro_batch_s is None and self.micro_batch_s < model.max_clip_s / 2
+        if recipe.activation_checkpointing or (too_large and self._may_checkpoint):
+            self.start_checkpointing()
+            self.micro_batch_s = recipe.micro_batch_s or 3 * self.micro_batch_s
+
+    def start_checkpointing(self) -> None:
+        if not self.checkpointing:
+            self.checkpointing = True
+            self._model.checkpoint_activations()
+
+    def backward(self, examples: Sequence[Example]) -> float:
+        """Leaves the gradient of the mean loss per label on the weights, and returns that loss."""
+        labels = sum(self._model.label_count(example.text, example.language) for example in examples)
+        while True:
+            pieces = list(self._pieces(examples))
+            try:
+                return sum(self._backward(piece, labels) for piece in pieces)
+            except (RuntimeError, MemoryError) as error:
+                if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "memory" not in str(error):
+                    raise
+            self._model.network.zero_grad()
+            self._shrink(pieces)
+
+    def _backward(self, piece: Sequence[Example], labels: int) -> float:
+        loss = self._model.loss(piece).sum() / labels
+        loss.backward()
+        return loss.item()
+
+    def _shrink(self, pieces: Sequence[Sequence[Example]]) -> None:
+        if divisible := [piece for piece in pieces if len(piece) > 1]:
+            self.micro_batch_s = max(len(piece) * _cost_s(piece[0]) for piece in divisible) / 2
+        elif self._may_checkpoint and not self.checkpointing:
+            self.start_checkpointing()
+        else:
+            raise VoicefitError(
+                "Memory ran out with one clip at a time. Choose a smaller base, --method qlora or shorter "
+                "clips, or free some memory and run the same command again to resume."
+            )
+
+    def _pieces(self, examples: Sequence[Example]) -> Iterator[list[Example]]:
+        """Longest first. A piece also ends where the next clip would be mostly padding."""
+        piece: list[Example] = []
+        for example in sorted(examples, key=lambda example: -len(example.samples)):
+            if piece and (
+                (len(piece) + 1) * _cost_s(piece[0]) > self.micro_batch_s
+                or _cost_s(piece[0]) - _cost_s(example) > max(2.0, _cost_s(piece[0]) / 4)
+            ):
+                yield piece
+                piece = []
+            piece.append(example)
+        yield piece
+
+
+def _cost_s(example: Example) -> float:
+    return len(example.samples) / SAMPLE_RATE + _MARGIN_S

@@ -1,0 +1,128 @@
+"""The one training loop."""
+
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from voicefit.adapted import Adapted
+from voicefit.errors import VoicefitError, some
+from voicefit.progress import SILENT, Progress, describe_duration
+from voicefit.recipe import Recipe
+from voicefit.training.batches import Batches
+from voicefit.training.gradients import Accumulator
+from voicefit.training.state import History, TrainingState
+
+_MOST_EVALUATIONS = 10
+_SAVE_EVERY_S = 30.0
+_ESTIMATE_AT_STEP = 3
+_MAX_GRADIENT_NORM = 1.0
+
+
+def train(
+    adapted: Adapted,
+    batches: Batches,
+    recipe: Recipe,
+    learning_rate: float,
+    evaluate: Callable[[int], float] | None = None,
+    checkpoint: Path | None = None,
+    progress: Progress = SILENT,
+) -> History:
+    """Trains in place and leaves the chosen weights on. Resumes from `checkpoint` if that exists.
+
+    `evaluate(step)` gives the development error rate of the weights as they are.
+    """
+    model, weights = adapted.model, adapted.trainable()
+    optimizer = torch.optim.AdamW(
+        weights.values(), learning_rate, betas=(0.9, 0.98), weight_decay=recipe.weight_decay, fused=True
+    )
+    accumulator = Accumulator(model, recipe)
+    state = TrainingState(adapted, optimizer, accumulator)
+    if checkpoint is not None and checkpoint.exists():
+        state.load(checkpoint)
+        progress.say(f"Resuming after step {state.history.step} of {batches.steps}.")
+    history, evaluations = state.history, _evaluation_steps(batches)
+    save_at = time.monotonic() + _SAVE_EVERY_S
+
+    with progress.task("Training") as update, torch.random.fork_rng(devices=[]):
+        while not history.finished:
+            started = time.perf_counter()
+            step = history.step + 1
+            torch.manual_seed(int(np.random.default_rng([recipe.seed, 2, step]).integers(2**32)))
+            model.set_training(True)
+            loss = accumulator.backward(batches.examples(step - 1))
+            for method in adapted.methods:
+                if (penalty := method.penalty()) is not None:
+                    penalty.backward()
+            if step == 1:
+                _require_gradients(weights)
+            norm = float(torch.nn.utils.clip_grad_norm_(weights.values(), _MAX_GRADIENT_NORM, foreach=True))
+            if not math.isfinite(loss + norm):
+                raise VoicefitError(
+                    f"The loss became NaN or infinite at step {step}, so training stopped and no adapter was "
+                    f"saved. Try a lower rate (--set learning_rate={learning_rate / 5:g}) or --set precision=fp32."
+                )
+            optimizer.param_groups[0]["lr"] = learning_rate * _rate_share(step, batches.steps, recipe.warmup)
+            optimizer.step()
+            for method in adapted.methods:
+                method.after_step(step)
+            optimizer.zero_grad()
+            model.set_training(False)
+
+            history.step, history.finished = step, step == batches.steps
+            history.losses.append(loss)
+            history.clips += len(batches.indices(step - 1))
+            history.audio_s += batches.duration_s(step - 1)
+            history.seconds += time.perf_counter() - started
+            update(history.audio_s, batches.total_s)
+            if step == _ESTIMATE_AT_STEP:
+                expected = describe_duration(history.seconds * batches.total_s / history.audio_s)
+                progress.say(f"Expected training time: about {expected}, for {batches.steps} steps.")
+
+            if step % model.refresh_steps and step not in evaluations:
+                continue
+            model.refresh()  # nothing stale is held here, so this is where a run can be saved and resumed
+            if step in evaluations:
+                _choose(state, adapted, recipe, evaluate(step) if evaluate else None)
+            if checkpoint is not None and (step in evaluations or time.monotonic() > save_at):
+                saving = time.monotonic()
+                state.save(checkpoint)
+                save_at = time.monotonic() + max(_SAVE_EVERY_S, 20 * (time.monotonic() - saving))
+    state.return_to_chosen()
+    return history
+
+
+def _evaluation_steps(batches: Batches) -> set[int]:
+    """The end of each epoch, or of every few when there are many."""
+    every = batches.steps_per_epoch * math.ceil(batches.steps / batches.steps_per_epoch / _MOST_EVALUATIONS)
+    return set(range(batches.steps, 0, -every))
+
+
+def _rate_share(step: int, steps: int, warmup: float) -> float:
+    """A linear rise, then a linear fall."""
+    rising = round(warmup * steps)
+    return step / rising if step <= rising else (steps - step + 1) / (steps - rising)
+
+
+def _choose(state: TrainingState, adapted: Adapted, recipe: Recipe, error_rate: float | None) -> None:
+    """Keeps the weights with the fewest development errors, the later of equals, and stops when they stall."""
+    history = state.history
+    if error_rate is not None:
+        history.dev_curve.append((history.step, error_rate))
+    if not all(method.can_stop(history.step) for method in adapted.methods):
+        return
+    best = dict(history.dev_curve).get(history.chosen_step, math.inf)
+    if error_rate is None or recipe.checkpoint == "last" or error_rate <= best:
+        state.choose_current()
+    elif sum(step > history.chosen_step for step, _ in history.dev_curve) >= recipe.patience:
+        history.finished = True
+
+
+def _require_gradients(weights: dict[str, torch.nn.Parameter]) -> None:
+    if unused := [name for name, weight in weights.items() if weight.grad is None]:
+        raise VoicefitError(
+            f"The base never uses {some(unused, 3)}, so adapting there would do nothing. Choose other targets."
+        )

@@ -1,0 +1,184 @@
+"""What must hold for every model family with every method, on tiny random models."""
+
+import copy
+import functools
+from types import SimpleNamespace
+
+import pytest
+import tiny
+import torch
+
+from voicefit.adapted import fresh_adapter, load_adapter, save_adapter
+from voicefit.adapters import can_merge
+from voicefit.errors import VoicefitError
+from voicefit.models import DecodeOptions, Example, choose_compute, load_model
+from voicefit.recipe import METHODS, load_recipe, resolve
+
+EXAMPLES = [
+    Example(tiny.babble(duration_s, seed), text, "en")
+    for seed, (duration_s, text) in enumerate([(1.3, "Go on."), (0.55, "No."), (0.9, "A cat.")])
+]
+CLIPS = [example.samples for example in EXAMPLES]
+OPTIONS = DecodeOptions("en")
+STEPS = 8
+
+
+@functools.cache
+def base_at(folder):
+    return load_model(folder, choose_compute("cpu", "fp32"))
+
+
+@torch.no_grad()
+def losses(model, examples=EXAMPLES):
+    return model.loss(examples)
+
+
+def fresh(base, method):
+    recipe = load_recipe(None, {"method": method} | ({} if method == "full" else {"rank": 4}))
+    return fresh_adapter(base, resolve(recipe, base.has_decoder), recipe.window, steps=STEPS)
+
+
+@pytest.fixture(scope="module", params=[(f, m) for f in tiny.FAMILIES for m in METHODS], ids="-".join)
+def case(request, tiny_base):
+    """A few steps of training, and what was seen on the way."""
+    family, method = request.param
+    base = base_at(tiny_base(family))
+    base_state = copy.deepcopy(base.network.state_dict())
+    adapted = fresh(base, method)
+    model, weights = adapted.model, adapted.trainable()
+    before, state = losses(model), copy.deepcopy(model.network.state_dict())
+    optimizer = torch.optim.Adam(weights.values(), 1e-3 if method == "full" else 1e-2)
+    with_gradient = set()
+    for step in range(1, STEPS + 1):
+        model.set_training(True)
+        model.loss(EXAMPLES).sum().backward()
+        with_gradient |= {name for name, w in weights.items() if w.grad is not None and w.grad.any()}
+        optimizer.step()
+        for part in adapted.methods:
+            part.after_step(step)
+        optimizer.zero_grad()
+    model.set_training(False)
+    model.refresh()
+    return SimpleNamespace(
+        base=base,
+        base_state=base_state,
+        adapted=adapted,
+        model=model,
+        method=method,
+        before=before,
+        state=state,
+        with_gradient=with_gradient,
+    )
+
+
+def test_a_fresh_adapter_equals_the_base(case):
+    plain = losses(case.base.view(case.model.window))
+    if case.method == "qlora":  # the base, rounded to four bits
+        assert not torch.equal(case.before, plain)
+        torch.testing.assert_close(case.before, plain, rtol=0.15, atol=0)
+    else:
+        torch.testing.assert_close(case.before, plain, rtol=1e-5, atol=1e-5)
+
+
+def test_only_the_intended_weights_and_buffers_change(case):
+    torch.testing.assert_close(case.base.network.state_dict(), case.base_state, rtol=0, atol=0)
+    network = case.model.network
+    trained = {name for name, w in network.named_parameters(remove_duplicate=False) if w.requires_grad}
+    changed = {name for name, now in network.state_dict().items() if not torch.equal(now, case.state[name])}
+    assert changed
+    assert changed <= trained
+    frozen = {id(parameter) for parameter in case.base.network.parameters()}
+    assert not frozen & {id(weight) for weight in case.adapted.trainable().values()}
+
+
+def test_every_adapted_block_gets_a_gradient(case):
+    sites = [site.path for method in case.adapted.methods for site in method.sites]
+    assert sites
+    assert [path for path in sites if not any(n.startswith(f"{path}.") for n in case.with_gradient)] == []
+    if case.method != "full":  # a bias on the keys, which softmax cancels, rightly gets none
+        assert case.with_gradient == set(case.adapted.trainable())
+
+
+def test_the_loss_falls(case):
+    assert losses(case.model).sum() < case.before.sum() - 0.01
+
+
+def test_a_clip_is_the_same_alone_and_batched(case):
+    alone = torch.cat([losses(case.model, [example]) for example in EXAMPLES])
+    torch.testing.assert_close(losses(case.model), alone, rtol=1e-4, atol=1e-4)
+    twin = tiny.babble(0.55, seed=9)  # as long as another, so that the two do share a batch
+    together = case.model.decode([twin, *CLIPS[1:]], OPTIONS)
+    assert together[1].text == case.model.decode([CLIPS[1]], OPTIONS)[0].text
+
+
+def test_reload_is_exact(case, tmp_path):
+    trained = losses(case.model)
+    save_adapter(case.adapted, tmp_path / "adapter", "en", {}, "")
+    reloaded, card = load_adapter(case.base, tmp_path / "adapter")
+    assert card.plan == case.adapted.plan
+    pruned = case.method == "adalora"  # its pruned ranks are left out of the file, so sums round differently
+    torch.testing.assert_close(losses(reloaded.model), trained, rtol=1e-6 if pruned else 0, atol=0)
+
+
+def test_merging_matches_or_is_refused(case):
+    if not can_merge(case.adapted.plan):
+        with pytest.raises(VoicefitError, match="cannot be merged"):
+            case.adapted.merged()
+        return
+    merged = case.base.view(case.model.window)
+    merged.network = copy.deepcopy(merged.network)
+    for name, weight in case.adapted.merged().items():
+        merged.network.get_parameter(name).data.copy_(weight)
+    torch.testing.assert_close(losses(merged), losses(case.model), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_activation_checkpointing_changes_no_gradient(family, tiny_base):
+    gradients = []
+    for checkpointing in (False, True):
+        adapted = fresh(base_at(tiny_base(family)), "gc-lora+lora")
+        for weight in adapted.trainable().values():
+            weight.data += 0.02
+        if checkpointing:
+            adapted.model.checkpoint_activations()
+        adapted.model.loss(EXAMPLES).sum().backward()
+        gradients.append({name: weight.grad for name, weight in adapted.trainable().items()})
+    torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_bf16_trains_close_to_fp32(family, method, tiny_base):
+    adapted = fresh(load_model(tiny_base(family), choose_compute("cpu", "bf16")), method)
+    loss = adapted.model.loss(EXAMPLES)
+    loss.sum().backward()
+    exact = losses(fresh(base_at(tiny_base(family)), method).model)
+    torch.testing.assert_close(loss.detach(), exact, rtol=0.1, atol=0)
+    for name, weight in adapted.trainable().items():
+        assert weight.dtype == torch.float32, name
+        assert weight.grad.isfinite().all(), name
+
+
+@pytest.mark.parametrize("family", tiny.BUILDERS)
+def test_words_join_to_the_text_and_lie_within_the_clip(family, tiny_base):
+    decoded = base_at(tiny_base(family)).decode(CLIPS[:1], DecodeOptions("en", word_times=True))[0]
+    assert decoded.words
+    assert "".join(word.text for word in decoded.words).strip() == decoded.text
+    times_s = [time_s for word in decoded.words for time_s in (word.start_s, word.end_s)]
+    assert times_s == sorted(times_s)
+    assert 0 <= times_s[0] <= times_s[-1] <= 1.3 + 1e-6
+
+
+@pytest.mark.parametrize("samples", [1, 300, 1500])
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_a_very_short_clip_decodes(family, samples, tiny_base):
+    model = fresh(base_at(tiny_base(family)), "gc-lora").model
+    assert len(model.decode([CLIPS[0][:samples]], DecodeOptions("en", word_times=True))) == 1
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_silence_is_a_label_like_any_other(family, tiny_base):
+    base = base_at(tiny_base(family))
+    assert base.label_fault("", "en", 1.0) is None
+    assert base.label_count("", "en") >= 1
+    assert losses(base, [Example(CLIPS[0], "", "en")]).isfinite().all()
