@@ -25,6 +25,8 @@ class PeftMethod(Method):
         for module in network.modules():
             if isinstance(module, BaseTunerLayer):  # under autocast, that cast is only undone again
                 module.cast_input_dtype_enabled = not bf16
+        if plan.method == "vb-lora":
+            _start_at_zero(network)
 
     def tensors(self) -> dict[str, Tensor]:
         state: dict[str, Tensor] = peft.get_peft_model_state_dict(
@@ -95,6 +97,17 @@ class AdaLora(PeftMethod):
             else:
                 getattr(self._peft.base_model.rankallocator, kind)[name] = tensor.to(device)
         self._config.rank_pattern = ranks or None
+
+
+@torch.no_grad()
+def _start_at_zero(network: nn.Module) -> None:
+    """VB-LoRA draws both factors from one random bank, so it would not start as the base. Let B draw zeros."""
+    for name, weight in network.named_parameters():
+        if "vblora_vector_bank" in name:
+            weight[: len(weight) // 2] = 0
+        elif "vblora_logits" in name:
+            zeros, others = weight.chunk(2, dim=-1)
+            (zeros if "logits_B" in name else others).add_(1.0)
 
 
 def _config(network: nn.Module, sites: Sequence[Site], plan: Plan, steps: int) -> Any:
