@@ -69,6 +69,8 @@ class TimedReference:
         words = defaultdict(list)
         for track, start_s, middle_s, word in _parsed(ctm, _ctm_word):
             words[track].append((start_s, middle_s, word))
+        if not words:
+            raise VoicefitError(f"{ctm} holds no words. Check that it is the right file.")
         if extra := [" channel ".join(track) for track in words if track not in self._tracks]:
             raise VoicefitError(
                 f"{ctm} has words for {some(extra)}, which {self.path} lacks. "

@@ -20,7 +20,7 @@ from voicefit.errors import VoicefitError, some
 from voicefit.scoring.nist import TRN_ID, filled_lines, parse_trn_line
 from voicefit.scoring.scores import Reference
 
-_CORPUS_SUFFIXES = {".gz", ".parquet", ".scp", ".srt", ".stm", ".textgrid", ".vtt", ".xls", ".xlsx"}
+_CORPUS_SUFFIX = re.compile(r"\.(gz|parquet|scp|srt|stm|textgrid|vtt|xls[xmb]?|ods|zip)", re.IGNORECASE)
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*(\{|$))')
 # Where a file holds both sides, as NeMo's output does, a hypothesis column beats a plain "text".
 _HYPOTHESIS_COLUMNS = ("predtext", "hypothesis", "hyp", "prediction")
@@ -32,7 +32,7 @@ def read_transcripts(
     path: Path, is_reference: bool, columns: Mapping[str, str] | None = None
 ) -> list[Reference]:
     """Every row's id, text and speaker. No audio is opened, and none need exist."""
-    if path.is_dir() or path.suffix.lower() in _CORPUS_SUFFIXES:
+    if path.is_dir() or _CORPUS_SUFFIX.fullmatch(path.suffix) or is_audio_name(path.name):
         corpus = read_corpus(path, columns)
     else:
         corpus = _TextFile(path, is_reference, checked_columns(columns)).read()
@@ -188,4 +188,5 @@ def _speakers(path: Path, ids: list[str]) -> dict[str, str]:
     if path.name == "text" and listing.is_file():
         return dict(_spaced_line(line) for _, line in filled_lines(listing))
     prefixes = {id: id.partition("-" if "-" in id else "_")[0] for id in ids}
-    return {id: prefix for id, prefix in prefixes.items() if prefix not in ("", id)}
+    spelled = {prefix.lower(): prefix for prefix in prefixes.values()}
+    return {id: spelled[prefix.lower()] for id, prefix in prefixes.items() if prefix not in ("", id)}
