@@ -15,7 +15,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from voicefit.report.wording import shorten
 
@@ -23,18 +23,18 @@ COLOURS = {
     "ink": "#1b2430",
     "muted": "#586273",
     "rule": "#e2e6ec",
-    "base": "#8a94a6",
-    "adapted": "#2457c5",
+    "base": "#98a1b1",
+    "adapted": "#3a72de",
     "worse": "#b3261e",
 }
 WIDTH_IN = 4.8
-LABEL_WIDTH = 18  # characters
+LABEL_WIDTH = 22  # characters
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser draws the text, in whatever script
     "text.parse_math": False,
     "font.family": "DejaVu Sans",  # only measured, and wider than the fonts that replace it
-    "font.size": 9.5,
+    "font.size": 10,
     "text.color": COLOURS["ink"],
     "axes.labelcolor": COLOURS["muted"],
     "axes.edgecolor": COLOURS["base"],
@@ -58,7 +58,7 @@ _BORROWED = threading.Lock()
 
 def chart(description: str, height_in: float, draw: Callable[[Axes], None]) -> Markup:
     """An inline SVG of what `draw` puts on the axes. Whatever it labels goes into a legend above them."""
-    style = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
+    style: dict[Any, Any] = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
     style |= _STYLE | {"svg.hashsalt": ascii(description)}
     out = io.StringIO()
     with _BORROWED, matplotlib.rc_context(style), warnings.catch_warnings():
@@ -77,7 +77,7 @@ def chart(description: str, height_in: float, draw: Callable[[Axes], None]) -> M
 
 def rate_axis(axis: Axis, label: str) -> None:
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(PercentFormatter(1))
+    axis.set_major_formatter(lambda rate, _: f"{rate * 100:g}%")
     axis.set_label_text(label)
     axis.grid(True)
 

@@ -23,6 +23,7 @@ def render_page(template: str, **context: object) -> str:
         p_value=wording.p_value,
         duration=wording.duration,
         counted=wording.count,
+        shorten=wording.shorten,
         settings=_settings,
     )
     page = environment.get_template(template).render(colours=charts.COLOURS, **context)

@@ -35,6 +35,7 @@ def render_run(summary: RunSummary) -> str:
         run=summary,
         headline=_HEADLINES[summary.verdict] + (", at a cost" if costly else ""),
         harmed=harmed,
+        skipped_rows=len({(fault.origin, fault.utterance_id) for fault in summary.skipped}),
         rates_chart=run_charts.rates_chart(summary.results),
         loss_chart=run_charts.loss_chart(summary) if summary.losses else None,
         dev_chart=run_charts.dev_chart(summary) if summary.dev_curve else None,
