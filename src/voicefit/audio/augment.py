@@ -47,7 +47,7 @@ def _within(least: float, most: float) -> AfterValidator:
 
 
 class Augmentation(BaseModel):
-    """The recipe's `[augment]` table: each effect's chance per clip, and the range its strength comes from."""
+    """The recipe's `[augment]` table: each effect's chance per clip, and the range of its strength."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -100,7 +100,7 @@ def augment(
 
 
 def spec_mask(bins: int, frames: int, settings: Augmentation, rng: np.random.Generator) -> NDArray[np.bool_]:
-    """SpecAugment: True where a model hides its features, shape (bins, frames). Pass the clip's own frames."""
+    """SpecAugment: True where a model hides its features, shape (bins, frames). Leave padding out."""
     mask = np.zeros((bins, frames), np.bool_)
     if _drawn(settings.spec, rng):
         frames_hidden = int(settings.spec_time_share * frames)

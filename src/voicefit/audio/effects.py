@@ -20,7 +20,7 @@ def change_speed(samples: Samples, factor: float) -> Samples:
 
 
 def shift_pitch(samples: Samples, semitones: float) -> Samples:
-    """Move the pitch, to the nearest 1%. The duration and the formants stay."""
+    """Move the pitch, to the nearest 1%. The duration stays, and so, roughly, do the formants."""
     factor = round(2 ** (semitones / 12), 2)
     if factor == 1 or not len(samples):
         return samples.copy()
@@ -45,7 +45,7 @@ def warp_vocal_tract(samples: Samples, factor: float) -> Samples:
 
 
 def add_noise(samples: Samples, snr_db: float, rng: np.random.Generator, slope: float = 1.0) -> Samples:
-    """Add noise `snr_db` below the clip's mean power. Its power falls as 1/f**slope: 0 white, 1 pink, 2 brown."""
+    """Add noise `snr_db` below the clip's mean power. A `slope` of 0 is white, 1 pink, 2 brown."""
     size = fft.next_fast_len(len(samples) + 1, real=True)
     hertz = np.maximum(fft.rfftfreq(size, 1 / SAMPLE_RATE), 100).astype(np.float32)  # no inaudible rumble
     white = rng.standard_normal(2 * len(hertz), np.float32).view(np.complex64)

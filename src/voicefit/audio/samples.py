@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 SAMPLE_RATE = 16000
 Samples = NDArray[np.float32]  # mono, full scale is 1
 
-_FILTER_REACH_S = 0.02  # more than the resampling filter looks to either side, at any supported rate
+FILTER_REACH_S = 0.02  # more than the resampling filter looks to either side, at any supported rate
 
 
 def join(blocks: Iterable[Samples]) -> Samples:
@@ -21,14 +21,12 @@ def resample(blocks: Iterable[Samples], rate: int) -> Iterator[Samples]:
     if rate == SAMPLE_RATE:
         yield from blocks
         return
-    resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
+    resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE, threads=1)
 
     def convert(block: Samples) -> Samples:
         frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(block)[None], "flt", "mono")
         frame.sample_rate = rate
-        return join(
-            np.frombuffer(out.planes[0], np.float32, out.samples) for out in resampler.resample(frame)
-        )
+        return join(out.to_ndarray()[0] for out in resampler.resample(frame))
 
     taken = given = 0
     for block in blocks:
@@ -38,4 +36,4 @@ def resample(blocks: Iterable[Samples], rate: int) -> Iterator[Samples]:
             yield converted
     # Silence pushes the end through the filter; the resampler's own flush loses very short input.
     owed = -(-taken * SAMPLE_RATE // rate) - given
-    yield convert(np.zeros(round(2 * _FILTER_REACH_S * rate), np.float32))[:owed]
+    yield convert(np.zeros(round(2 * FILTER_REACH_S * rate), np.float32))[:owed]

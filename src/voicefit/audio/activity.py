@@ -1,0 +1,85 @@
+"""Where a sound rises and falls, and whether it could be a voice. Nothing here depends on its level."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import fft, ndimage
+
+from voicefit.audio.samples import SAMPLE_RATE, Samples
+
+HOP = 160  # samples in a frame
+FRAMES_PER_S = SAMPLE_RATE // HOP
+
+_LENGTH = 512
+_BAND_EDGES = np.array([125, 500, 1000, 1750, 2750, 4000, 7500]) * _LENGTH // SAMPLE_RATE
+_NOTHING = 1e-12  # the power of digital silence
+_NEARBY_FRAMES = 3 * FRAMES_PER_S
+_BELOW_PEAK_DB, _ABOVE_FLOOR_DB = 22.0, 4.0
+_STEADY_DB = 5.0  # steady noise stays within about 3 dB in every band
+_SHORTEST_STEADY_FRAMES = 60  # one trimmed word can be as steady as that
+_PITCH_LAGS = slice(SAMPLE_RATE // 600, SAMPLE_RATE // 70)
+
+
+def level_db(samples: Samples) -> NDArray[np.float32]:
+    """The power of each frame in the speech band."""
+    return _db(ndimage.uniform_filter1d(_band_power(samples)[:, :-1].sum(1), 3))
+
+
+def quiet_frames(level: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Frames far below the loudest nearby, or hardly above the quietest."""
+    peak = ndimage.maximum_filter1d(level, _NEARBY_FRAMES)
+    smooth = ndimage.uniform_filter1d(level, 7)
+    floor = ndimage.minimum_filter1d(smooth, _NEARBY_FRAMES)
+    quiet: NDArray[np.bool_] = (level < peak - _BELOW_PEAK_DB) | (smooth < floor + _ABOVE_FLOOR_DB)
+    return quiet
+
+
+def runs(flags: NDArray[np.bool_]) -> list[tuple[int, int]]:
+    """The start and end of each stretch of true frames."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def is_steady(samples: Samples) -> bool:
+    """True of silence, hiss and hum. Speech is not steady, however quiet it is."""
+    power = _band_power(samples)
+    sounding = power.sum(1) > _NOTHING
+    if not sounding.any():
+        return True
+    if len(power) < _SHORTEST_STEADY_FRAMES or sounding.mean() < 1:
+        return False
+    # A band that holds only what leaks from a louder one says nothing.
+    levels = _db(ndimage.uniform_filter1d(power + 1e-4 * power.mean(0).max(), 15, axis=0)[8:-8])
+    return bool((levels.max(0) - np.percentile(levels, 20, axis=0)).max() < _STEADY_DB)
+
+
+def has_pitch(samples: Samples) -> bool:
+    """Whether the sound is periodic, at a voice's pitch, for a vowel's length somewhere outside its pauses."""
+    power = _power(samples, 2 * _LENGTH)
+    flattened = np.sqrt(power / (ndimage.uniform_filter1d(power, 41, axis=1) + _NOTHING))
+    flattened[:, 2 * _BAND_EDGES[3] :] = 0  # harmonics are clearest low down
+    flattened[:, : 2 * _BAND_EDGES[3]] -= flattened[:, : 2 * _BAND_EDGES[3]].mean(1, keepdims=True)
+    ripple = fft.irfft(flattened, axis=1)[:, _PITCH_LAGS]
+    strength = ndimage.uniform_filter1d(ndimage.maximum_filter1d(ripple, 3, axis=1), 7, axis=0).max(1)
+    return bool((strength[~quiet_frames(level_db(samples))] > _PITCHED).any())
+
+
+_PITCHED = 0.045
+
+
+def _power(samples: Samples, size: int = _LENGTH) -> NDArray[np.float32]:
+    padded = np.pad(samples, _LENGTH // 2, mode="reflect" if len(samples) > 1 else "constant")
+    frames = sliding_window_view(padded, _LENGTH)[::HOP] * np.hanning(_LENGTH).astype(np.float32)
+    spectrum = fft.rfft(frames, size, axis=1)
+    power: NDArray[np.float32] = spectrum.real**2 + spectrum.imag**2
+    return power
+
+
+def _band_power(samples: Samples) -> NDArray[np.float32]:
+    power: NDArray[np.float32] = np.add.reduceat(_power(samples), _BAND_EDGES, axis=1)[:, :-1]
+    return power
+
+
+def _db(power: NDArray[np.float32]) -> NDArray[np.float32]:
+    level: NDArray[np.float32] = 10 * np.log10(np.maximum(power, _NOTHING))
+    return level
