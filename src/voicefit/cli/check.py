@@ -1,0 +1,150 @@
+"""`voicefit check`, and the printing of faults."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from voicefit.cli.console import err, out, print_json
+from voicefit.cli.options import ChannelOption, ColumnOption, JsonOption, parse_columns
+from voicefit.errors import VoicefitError
+
+if TYPE_CHECKING:
+    from voicefit.corpus import Fault
+    from voicefit.corpus.checks import CheckedCorpus, CheckResult, Suspect
+
+_IN_FULL = 20  # faults of one kind; the rest are given by their places
+_BAR_WIDTH = 40
+
+
+def check(
+    data: Annotated[list[Path], typer.Argument(help="Corpora in any format. Several are also compared.")],
+    base: Annotated[
+        str | None,
+        typer.Option(help="Also check against this model, and rank the transcripts most likely to be wrong."),
+    ] = None,
+    language: Annotated[str | None, typer.Option(help="The language spoken, for --base.")] = None,
+    column: ColumnOption = None,
+    channel: ChannelOption = None,
+    json: JsonOption = False,
+) -> None:
+    """List every fault in a corpus by file and row. Exits 1 on an error, 0 on warnings alone."""
+    if language is not None and base is None:
+        raise VoicefitError("--language only tells a model what to listen for. Add --base, or leave it out.")
+    columns = parse_columns(column)
+    bar = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*bar, console=err, transient=True, disable=not err.is_terminal) as progress:
+        task = progress.add_task("Checking", total=None)
+
+        def on_progress(done: int, total: int) -> None:
+            progress.update(task, completed=done, total=total)
+
+        if base is None:
+            result = _check_alone(data, columns, channel, on_progress)
+        else:
+            from voicefit.runs import inspection
+
+            result = inspection.check(
+                data, base=base, language=language, columns=columns, channel=channel, on_progress=on_progress
+            )
+    if json:
+        print_json(result.to_json())
+    else:
+        for corpus in result.corpora:
+            _print_summary(corpus)
+        _print_suspects(result.suspects)
+        print_faults(result.faults, out)
+        out.print(f"{_count(len(result.errors), 'error')}, {_count(len(result.warnings), 'warning')}.")
+    if result.errors:
+        raise typer.Exit(1)
+
+
+def _check_alone(
+    paths: Sequence[Path],
+    columns: dict[str, str],
+    channel: int | None,
+    on_progress: Callable[[int, int], None],
+) -> CheckResult:
+    from voicefit.corpus import read_corpus
+    from voicefit.corpus.checks import check_corpora
+
+    return check_corpora([(None, read_corpus(path, columns, channel)) for path in paths], None, on_progress)
+
+
+def print_faults(faults: Iterable[Fault], console: Console = err) -> None:
+    """Faults grouped by kind, errors last. Past the first few of a kind, only their places are given."""
+    groups: defaultdict[tuple[bool, str], list[Fault]] = defaultdict(list)
+    for fault in faults:
+        groups[fault.severity == "error", fault.kind].append(fault)
+    for (is_error, kind), group in sorted(groups.items()):
+        console.print(
+            f"{kind}: {_count(len(group), group[0].severity)}", style="bold red" if is_error else "yellow"
+        )
+        lines = [
+            f"{each.origin}: {each.message}" if each.origin else each.message for each in group[:_IN_FULL]
+        ]
+        if rest := group[_IN_FULL:]:
+            lines += [f"and {len(rest):,} more (`voicefit check --json` gives each in full):", *_places(rest)]
+        console.print("".join(f"  {_printable(line)}\n" for line in lines))
+
+
+def _places(faults: Sequence[Fault]) -> list[str]:
+    """A line for each file, with runs of rows joined: "train.csv, rows 22-90, 95"."""
+    rows: dict[str, set[int]] = {}
+    for fault in faults:
+        in_file = rows.setdefault(str(fault.origin.file if fault.origin else fault.utterance_id), set())
+        if fault.origin and fault.origin.row is not None:
+            in_file.add(fault.origin.row)
+    lines = []
+    for file, numbers in rows.items():
+        runs = [list(run) for _, run in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])]
+        spans = ", ".join(f"{run[0][1]}-{run[-1][1]}" if run[1:] else str(run[0][1]) for run in runs)
+        lines.append(f"{file}, {'rows' if len(numbers) > 1 else 'row'} {spans}" if numbers else file)
+    return lines
+
+
+def _print_summary(corpus: CheckedCorpus) -> None:
+    speakers = _count(len(corpus.speakers), "speaker") if corpus.speakers else "speakers not named"
+    unusable = f"; {_count(corpus.unusable_rows, 'row')} cannot be used" if corpus.unusable_rows else ""
+    out.print(_printable(str(corpus.path)), style="bold")
+    out.print(
+        f"  {_count(len(corpus.utterances), 'usable clip')}, {corpus.hours:.2f} hours "
+        f"({corpus.hours * 60:,.1f} minutes), {speakers}{unusable}"
+    )
+    bins = corpus.histogram
+    filled = [index for index, each in enumerate(bins) if each.clips]
+    most = max(each.clips for each in bins)
+    for each in bins[filled[0] : filled[-1] + 1] if filled else ():
+        label = f"{each.from_s:g} s or more" if each.to_s is None else f"{each.from_s:g} to {each.to_s:g} s"
+        bar = ("#" if out.options.ascii_only else "█") * -(-_BAR_WIDTH * each.clips // most)
+        out.print(f"  {label:>12} {each.clips:>7,} {bar}".rstrip())
+    out.print()
+
+
+def _print_suspects(suspects: Sequence[Suspect]) -> None:
+    if suspects:
+        out.print(
+            "Transcripts most likely to be wrong, worst first. Listen before changing any.", style="bold"
+        )
+        for suspect in suspects:
+            out.print(_printable(f"  {suspect.origin or suspect.id} (score {suspect.score:.2f})"))
+            out.print(_printable(f"    text:  {suspect.text}"))
+            out.print(_printable(f"    heard: {suspect.heard}"))
+        out.print()
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _printable(text: str) -> str:
+    """A user's text with whatever a terminal would act on, or could not encode, spelled out."""
+    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") else char for char in text)

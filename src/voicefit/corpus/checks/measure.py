@@ -1,0 +1,123 @@
+"""Decoding each row once, to learn all that the checks ask of its sound."""
+
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from voicefit.audio import SAMPLE_RATE, AudioError, Recording, Samples
+from voicefit.corpus.checks.result import Role
+from voicefit.corpus.sound import audio_source
+from voicefit.corpus.utterance import Embedded, Fault, Origin, Utterance
+from voicefit.errors import VoicefitError
+
+_STEP = 2**-15  # the smallest in 16-bit audio
+_FULL_SCALE = 0.97  # mu-law reaches only 0.98
+
+
+@dataclass(frozen=True, slots=True)
+class Sound:
+    digest: str
+    duration_s: float
+    peak: float
+    clipped_share: float
+    is_silent: bool  # nothing but a constant and rounding noise
+
+
+@dataclass(slots=True, eq=False)
+class Row:
+    """An utterance while it is being checked."""
+
+    utterance: Utterance
+    sound: Sound | None = None
+    faults: tuple[Fault, ...] = ()
+
+    @property
+    def place(self) -> Origin:
+        return self.utterance.origin or Origin(self.utterance.audio)
+
+    @property
+    def is_usable(self) -> bool:
+        return all(fault.severity != "error" for fault in self.faults)
+
+    def flag(self, severity: Literal["error", "warning"], kind: str, message: str) -> None:
+        self.faults += (Fault(severity, kind, message, self.place, self.utterance.id),)
+
+
+@dataclass
+class Sheet:
+    """A corpus while it is being checked."""
+
+    path: Path
+    role: Role
+    rows: list[Row]
+    faults: list[Fault] = field(default_factory=list)  # those that belong to no one row in `rows`
+
+
+def measure_rows(rows: Iterable[Row]) -> Iterator[Row]:
+    """Give each row its sound, or the fault that prevents that, and yield it. A recording is opened once."""
+    by_recording: defaultdict[tuple[Path, Embedded | None], list[Row]] = defaultdict(list)
+    for row in rows:
+        by_recording[row.utterance.audio, row.utterance.embedded].append(row)
+    for group in by_recording.values():
+        try:
+            with Recording(audio_source(group[0].utterance)) as recording:
+                if any(row.utterance.is_span for row in group):
+                    _ = recording.info  # a missing end is found once, and not searched for by each span
+                yield from _measure_spans(recording, group)
+        except VoicefitError as error:
+            yield from _refuse(group, error)
+
+
+def _measure_spans(recording: Recording, rows: Sequence[Row]) -> Iterator[Row]:
+    in_order = sorted(rows, key=lambda row: [-1 if part is None else part for part in _span(row)])
+    for span, group in groupby(in_order, _span):
+        same = list(group)
+        try:
+            sound = _measure(recording.stream(*span))
+        except AudioError as error:
+            yield from _refuse(same, error)
+        else:
+            for row in same:
+                row.sound = sound
+                yield row
+
+
+def _span(row: Row) -> tuple[float, float | None, int | None]:
+    utterance = row.utterance
+    return utterance.offset_s, utterance.duration_s if utterance.is_span else None, utterance.channel
+
+
+def _refuse(rows: Iterable[Row], error: VoicefitError) -> Iterator[Row]:
+    for row in rows:
+        row.flag("error", error.kind if isinstance(error, AudioError) else "bad-audio", str(error))
+        yield row
+
+
+def _measure(blocks: Iterable[Samples]) -> Sound:
+    digest = hashlib.sha256()
+    count = clipped = 0
+    total = squares = 0.0
+    lowest, highest = math.inf, -math.inf
+    for block in blocks:
+        digest.update((block + 0).astype("<f4", copy=False).data)  # adding zero makes -0.0 into 0.0
+        count += len(block)
+        clipped += int(np.count_nonzero(np.abs(block) >= _FULL_SCALE))
+        total += float(block.sum(dtype=np.float64))
+        squares += float(np.square(block, dtype=np.float64).sum())
+        lowest, highest = min(lowest, float(block.min())), max(highest, float(block.max()))
+    variance = squares / count - (total / count) ** 2
+    is_silent = variance < _STEP**2 and highest - lowest < 16 * _STEP
+    return Sound(digest.hexdigest(), count / SAMPLE_RATE, max(highest, -lowest), clipped / count, is_silent)
+
+
+def with_true_duration(utterance: Utterance, sound: Sound) -> Utterance:
+    if utterance.is_span:
+        return replace(utterance, duration_s=sound.duration_s)
+    return replace(utterance, duration_s=sound.duration_s, whole_s=sound.duration_s)
