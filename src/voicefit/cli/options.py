@@ -1,12 +1,14 @@
 """Options that several commands share."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from voicefit.errors import VoicefitError
 
+CorpusArgument = Annotated[Path, typer.Argument(help="A manifest, table or folder in any supported format.")]
 ColumnOption = Annotated[
     list[str] | None,
     typer.Option(
@@ -21,6 +23,9 @@ ChannelOption = Annotated[
     typer.Option("--channel", min=0, help="Use one channel (0 is left, 1 is right), not the mean of all."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+SkipBadRowsOption = Annotated[
+    bool, typer.Option("--skip-bad-rows", help="List the rows that cannot be used, and go on without them.")
+]
 OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
 
 

@@ -1,6 +1,7 @@
 """Corpora in any format: reading, their sound, our manifest, and leak-free splits."""
 
 from voicefit.corpus.manifest import write_manifest
+from voicefit.corpus.prepare import ConvertResult, SplitResult, Written, convert, split
 from voicefit.corpus.read import read_corpus, require_clean
 from voicefit.corpus.sound import audio_source, load_audio, stream_utterance, with_duration
 from voicefit.corpus.splitting import Split, split_utterances
@@ -8,16 +9,21 @@ from voicefit.corpus.utterance import Corpus, Fault, Origin, Utterance
 from voicefit.corpus.values import language_code
 
 __all__ = [
+    "ConvertResult",
     "Corpus",
     "Fault",
     "Origin",
     "Split",
+    "SplitResult",
     "Utterance",
+    "Written",
     "audio_source",
+    "convert",
     "language_code",
     "load_audio",
     "read_corpus",
     "require_clean",
+    "split",
     "split_utterances",
     "stream_utterance",
     "with_duration",

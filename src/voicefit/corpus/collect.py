@@ -23,6 +23,8 @@ from voicefit.corpus.values import (
 )
 from voicefit.errors import VoicefitError, some
 
+_ROUNDING_S = 0.15
+
 
 class Collector:
     """One corpus while it is being read."""
@@ -43,8 +45,14 @@ class Collector:
             self._locators[base] = Locator(base, roots)
         return self._locators[base]
 
-    def roles(self, names: list[str], file: Path) -> dict[str, str]:
-        roles = assign_roles(names, self.columns, file)
+    def audio_paths(self) -> set[Path]:
+        return {utterance.audio for utterance in self._utterances}
+
+    def roles(self, names: list[str], file: Path, audio: str | None = None) -> dict[str, str]:
+        """Role to column name. `audio` names a column that is known to hold the audio itself."""
+        roles = assign_roles(names, {**self.columns, "audio": ""} if audio else self.columns, file)
+        if audio:
+            roles["audio"] = audio
         self._column_names.update(dict.fromkeys(names))
         self._filled_roles.update(roles)
         return roles
@@ -62,6 +70,16 @@ class Collector:
             yield
         except ValueError as error:
             self.error("bad-row", str(error), origin, utterance_id)
+
+    @contextmanager
+    def defaults(self, speaker: str | None, tags: Mapping[str, Any]) -> Iterator[None]:
+        """Gives the utterances added inside these tags, and this speaker unless they have their own."""
+        first = len(self._utterances)
+        yield
+        self._utterances[first:] = [
+            replace(row, speaker=row.speaker or speaker, tags={**tags, **row.tags})
+            for row in self._utterances[first:]
+        ]
 
     def add(self, utterance: Utterance) -> None:
         """Take an utterance. One whose id is "" is given an id at the end."""
@@ -98,6 +116,11 @@ class Collector:
         offset_s, end_s, duration_s = (_time_s(value, roles, role) for role in ("offset", "end", "duration"))
         if end_s is not None:
             offset_s = offset_s or 0.0
+            if duration_s is not None and abs(end_s - offset_s - duration_s) > _ROUNDING_S:
+                raise ValueError(
+                    f"From {offset_s:g} s to {end_s:g} s is not the stated duration, {duration_s:g} s. "
+                    "Correct one, or set a column aside with --column duration= or --column end=."
+                )
             duration_s = round(end_s - offset_s, 9)
         text = parse_text(value.get("text"))
         if text is None and empty_is_silence and isinstance(value.get("text"), str):
@@ -146,7 +169,10 @@ class Collector:
         rows = []
         for utterance in self._utterances:
             if utterance.id in taken:
-                message = f"The id {utterance.id!r} is also at {taken[utterance.id]}. Give each row its own."
+                message = (
+                    f"The id {utterance.id!r} is also at {taken[utterance.id]}. "
+                    "Give each row its own, or pass --column id= to have ids made."
+                )
                 self.error("duplicate-id", message, utterance.origin or Origin(self.path), utterance.id)
                 continue
             if utterance.id:

@@ -72,7 +72,8 @@ def assign_roles(names: Iterable[str], chosen: Mapping[str, str], file: Path) ->
                 candidates.setdefault(role, []).append((rank, name))
     assigned = {}
     for role, ranked in candidates.items():
-        best = [name for rank, name in ranked if rank == min(ranked)[0]]
+        lowest = min(ranked)[0]
+        best = [name for rank, name in ranked if rank == lowest]
         if len(best) > 1:
             raise VoicefitError(
                 f"{file} has several columns that could hold the {role}: {some([repr(n) for n in best])}. "

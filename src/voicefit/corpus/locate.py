@@ -8,8 +8,40 @@ from functools import lru_cache
 from pathlib import Path
 
 AUDIO_SUFFIXES = frozenset(
-    ".wav .flac .mp3 .m4a .aac .ogg .oga .opus .webm .sph .au .aif .aiff .caf .wma .amr .ul .ulaw .mulaw "
-    ".al .alaw .gsm .mka .mp4 .m4v .mov .mkv .avi .mpg .mpeg .wmv .3gp".split()
+    [
+        ".wav",
+        ".flac",
+        ".mp3",
+        ".m4a",
+        ".aac",
+        ".ogg",
+        ".oga",
+        ".opus",
+        ".webm",
+        ".sph",
+        ".au",
+        ".aif",
+        ".aiff",
+        ".caf",
+        ".wma",
+        ".amr",
+        ".ul",
+        ".ulaw",
+        ".mulaw",
+        ".al",
+        ".alaw",
+        ".gsm",
+        ".mka",
+        ".mp4",
+        ".m4v",
+        ".mov",
+        ".mkv",
+        ".avi",
+        ".mpg",
+        ".mpeg",
+        ".wmv",
+        ".3gp",
+    ]
 )
 AUDIO_FOLDERS = ("clips", "wavs", "wav", "audio", "sph")  # where corpora keep the files that they name barely
 
@@ -82,15 +114,15 @@ class Locator:
         return None
 
     def _candidates(self, head: str) -> tuple[Path, list[Path], list[Path]]:
-        """The folder as given; those that exist under a root; failing that, its last parts under a root."""
+        """The folder as given; where it is under a root; failing that, its last parts under a root."""
         given = _joined(self.base, head)
-        places = [_joined(root, head) for root in self._roots]
+        places = [Path(unicodedata.normalize(form, str(given))) for form in ("NFC", "NFD")]
+        places = [given, *places, *(_joined(root, head) for root in self._roots)]
         if head:
             places.append(_joined(self.base.parent, head))
         places += [_joined(self.base / folder, head) for folder in AUDIO_FOLDERS]
-        places += [Path(unicodedata.normalize(form, str(given))) for form in ("NFC", "NFD")]
         if folders := _existing(places):
-            return given, folders, []
+            return given, folders[:1] if head else folders, []
         parts = [part for part in head.split("/") if part not in ("", ".", "..") and not _DRIVE.match(part)]
         tails = ("/".join(parts[start:]) for start in range(max(0, len(parts) - 8), len(parts) + 1))
         return given, [], _existing(_joined(root, tail) for tail in tails for root in self._roots)

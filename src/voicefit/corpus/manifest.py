@@ -1,7 +1,7 @@
 """Writing our manifest: JSON Lines in NeMo's spelling, which `read_corpus` reads back unchanged."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,8 @@ from typing import Any
 from voicefit.corpus.columns import usual_role
 from voicefit.corpus.formats.jsonl import EMBEDDED_KEY, TAGS_KEY
 from voicefit.corpus.utterance import Utterance
-from voicefit.files import atomic_file
+from voicefit.errors import VoicefitError
+from voicefit.files import PARTIAL, atomic_file
 
 
 def write_manifest(path: Path | str, utterances: Iterable[Utterance]) -> None:
@@ -20,6 +21,27 @@ def write_manifest(path: Path | str, utterances: Iterable[Utterance]) -> None:
         for utterance in utterances:
             line = json.dumps(_row(utterance, folder), ensure_ascii=False, default=str)
             file.write(f"{line}\n".encode(errors="backslashreplace"))
+
+
+def write_manifests(parts: Mapping[Path, Iterable[Utterance] | None]) -> None:
+    """Replaces a set of manifests, and removes those given None. Old and new never stand side by side."""
+    staged = {path: path.with_name(PARTIAL + path.name) for path in parts}
+    try:
+        for path, utterances in parts.items():
+            if utterances is not None:
+                write_manifest(staged[path], utterances)
+        for path in parts:
+            path.unlink(missing_ok=True)
+        for path, utterances in parts.items():
+            if utterances is not None:
+                staged[path].replace(path)
+    except OSError as error:
+        raise VoicefitError(
+            f"Could not replace {error.filename}: {error.strerror}. Check the path."
+        ) from error
+    finally:
+        for path in filter(Path.exists, staged.values()):
+            path.unlink()
 
 
 def _row(utterance: Utterance, folder: tuple[str, ...]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from voicefit.corpus.collect import Collector
 from voicefit.corpus.columns import checked_columns
-from voicefit.corpus.formats.detect import read_any
+from voicefit.corpus.formats.detect import read_any, shards
 from voicefit.corpus.utterance import Corpus, Fault, Utterance
 from voicefit.errors import VoicefitError
 
@@ -24,7 +24,7 @@ def read_corpus(
     if channel is not None and channel < 0:
         raise VoicefitError(f"There is no channel {channel}. Channels count from 0.")
     try:
-        if not path.is_dir() and not path.is_file():
+        if not path.is_dir() and not path.is_file() and not shards(path):
             raise VoicefitError(f"There is no file or folder {path}. Check the path.")
         # A file may be a link into a download cache: its neighbours lie beside the link.
         path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
@@ -37,7 +37,7 @@ def read_corpus(
     return collector.finish()
 
 
-def require_clean(corpus: Corpus) -> tuple[Utterance, ...]:
+def require_clean(corpus: Corpus, advice: str = "") -> tuple[Utterance, ...]:
     """The corpus's utterances, provided that no row was lost in reading it."""
     errors = [fault for fault in corpus.faults if fault.severity == "error"]
     if errors:
@@ -45,9 +45,11 @@ def require_clean(corpus: Corpus) -> tuple[Utterance, ...]:
         if len(errors) > _FAULTS_SHOWN:
             lines.append(f"  and {len(errors) - _FAULTS_SHOWN:,} more, which `voicefit check` lists.")
         count = "1 row" if len(errors) == 1 else f"{len(errors):,} rows"
-        raise VoicefitError("\n".join([f"{count} of {corpus.path} cannot be used:", *lines]))
+        raise VoicefitError("\n".join([f"{count} of {corpus.path} cannot be used:", *lines, advice]).rstrip())
     return corpus.utterances
 
 
 def describe(fault: Fault) -> str:
-    return f"{fault.origin}: {fault.message}" if fault.origin else fault.message
+    """One line, in which nothing from the file can act on a terminal."""
+    line = f"{fault.origin}: {fault.message}" if fault.origin else fault.message
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

@@ -12,12 +12,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from typing import Literal
 
+from voicefit.corpus.overlap import shared_sound
 from voicefit.corpus.utterance import Utterance
 from voicefit.errors import VoicefitError, unknown
 
 Basis = Literal["speaker", "text", "audio"]
 TRAIN = "train"
-_OVERLAP_S = 0.001  # spans that only touch, to within rounding, share no sound
 _SHARE_TOLERANCE = 2.0  # a basis suits if every part is within this factor of its share
 
 
@@ -36,20 +36,13 @@ def split_utterances(
     `by="auto"` keeps speakers apart if that gives about those shares, and texts otherwise. The result does
     not depend on the order of the rows.
     """
-    if by not in ("auto", *_KEYS):
-        raise unknown("basis for a split", by, ("auto", *_KEYS))
-    if TRAIN in shares or not all(0 < share < 1 for share in shares.values()) or sum(shares.values()) >= 1:
-        raise VoicefitError(
-            f"Cannot split into {dict(shares)}. Give each held-out part a share above 0, "
-            "and leave some for training: 0.1 is a tenth."
-        )
+    wanted = checked_shares(shares, by)
     rows = sorted(utterances, key=lambda row: (row.id, row.audio, row.offset_s))
-    wanted = {TRAIN: 1 - sum(shares.values()), **dict(sorted(shares.items()))}
     weights = _weights(rows)
-    shared_sound = list(_shared_sound(rows))
+    overlaps = list(shared_sound(rows))
     trials: list[_Trial] = []
     for basis in _bases(rows, by):
-        groups = _groups(rows, _KEYS[basis], shared_sound)
+        groups = _groups(rows, _KEYS[basis], overlaps)
         if len(groups) >= len(wanted):
             groups.sort(key=lambda group: hashlib.sha256(f"{seed} {rows[group[0]].id}".encode()).digest())
             trials.append(_Trial(basis, *_deal(groups, weights, wanted)))
@@ -57,13 +50,25 @@ def split_utterances(
                 break
     if not trials:
         raise VoicefitError(
-            f"Cannot split {len(rows)} utterances into {len(wanted)} parts ({', '.join(wanted)}) that share no "
+            f"Cannot split {len(rows)} utterances into {len(wanted)} parts that share no "
             f"{'audio, and no speaker or no text' if by == 'auto' else by}: too few of them differ. "
             "Add recordings of other sentences or speakers, or give the held-out sets yourself."
         )
     best = min(trials, key=lambda trial: trial.misfit(wanted))
     parts = {name: [rows[index] for index in sorted(best.members[name])] for name in wanted}
     return Split(parts, best.basis, tuple(_notes(parts, best, wanted, by)))
+
+
+def checked_shares(shares: Mapping[str, float], by: str) -> dict[str, float]:
+    """Every part's share, training's first."""
+    if by not in ("auto", *_KEYS):
+        raise unknown("basis for a split", by, ("auto", *_KEYS))
+    if TRAIN in shares or not all(0 < share < 1 for share in shares.values()) or sum(shares.values()) >= 1:
+        raise VoicefitError(
+            f"Cannot split into {dict(shares)}. Give each held-out part a share above 0, "
+            "and leave some for training: 0.1 is a tenth."
+        )
+    return {TRAIN: 1 - sum(shares.values()), **dict(sorted(shares.items()))}
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,7 @@ def text_key(row: Utterance) -> str | None:
 
 
 _KEYS: dict[Basis, Callable[[Utterance], Hashable]] = {
-    "speaker": lambda row: row.speaker,
+    "speaker": lambda row: (row.speaker or "").casefold(),  # unnamed speakers may all be one person
     "text": text_key,
     "audio": lambda row: None,
 }
@@ -111,21 +116,6 @@ def _weights(rows: Sequence[Utterance]) -> list[float]:
     return [(row.duration_s or mean_s) / (mean_s * len(rows)) for row in rows]
 
 
-def _shared_sound(rows: Sequence[Utterance]) -> Iterator[tuple[int, int]]:
-    """Pairs of rows that overlap in one recording. Channels count as one: each hears the other."""
-    recordings = defaultdict(list)
-    for index, row in enumerate(rows):
-        end_s = row.offset_s + row.duration_s if row.is_span and row.duration_s else math.inf
-        recordings[row.audio, row.embedded].append((row.offset_s, end_s, index))
-    for spans in recordings.values():
-        reach_s, holder = 0.0, 0
-        for start_s, end_s, index in sorted(spans):
-            if start_s < reach_s - _OVERLAP_S:
-                yield holder, index
-            if end_s > reach_s:
-                reach_s, holder = end_s, index
-
-
 def _groups(
     rows: Sequence[Utterance], key: Callable[[Utterance], Hashable], pairs: Iterable[tuple[int, int]]
 ) -> list[list[int]]:
@@ -140,8 +130,7 @@ def _groups(
 
     first: dict[Hashable, int] = {}
     for index, row in enumerate(rows):
-        value = key(row)
-        if value is not None or key is _KEYS["speaker"]:  # unnamed speakers may all be one person
+        if (value := key(row)) is not None:
             leader[index] = first.setdefault(value, index)
     for one, other in pairs:
         leader[top(one)] = top(other)
@@ -192,7 +181,7 @@ def _notes(
             reason = "There is one speaker"
         else:
             reason = f"The {len(speakers)} speakers cannot be kept apart at these shares"
-        yield f"{reason}, so the split is by {trial.basis}: held-out results are for voices heard in training."
+        yield f"{reason}, so the split is by {trial.basis}: held-out voices are also heard in training."
     texts = {text_key(row) for row in parts[TRAIN]} - {None}
     if trial.basis == "text" and len(texts) < 50 and len(parts[TRAIN]) >= 5 * len(texts):
         yield (

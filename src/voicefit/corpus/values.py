@@ -10,6 +10,9 @@ from functools import lru_cache
 SILENCE = "<silence>"  # how a format with no way to tell "" from "forgotten" says that nothing is spoken
 MAX_TIME_S = 1000 * 3600
 
+MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+
+_SPREADSHEET_ERRORS = ("#NAME?", "#N/A", "#VALUE!", "#REF!", "#DIV/0!")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:\.\d+)?)")
 _GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+\.\d+|\d{1,3}(?:[. '\xa0\u202f]\d{3})+,\d+")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
@@ -29,6 +32,8 @@ def parse_seconds(value: object, name: str, per_second: int = 1) -> float | None
     if _GROUPED.fullmatch(text):
         text = re.sub(r"\D(?=\d{3}\D)", "", text)
     text = text.replace(",", ".")
+    if per_second > 1 and MAYBE_THOUSANDS.fullmatch(text.replace(".", ",")) and isinstance(value, str):
+        raise ValueError(f"The {name} {value!r} could be a fraction or thousands. Write whole milliseconds.")
     try:
         clock = _CLOCK.fullmatch(text)
         seconds = (int(clock[1] or 0) * 60 + int(clock[2])) * 60 + float(clock[3]) if clock else float(text)
@@ -68,22 +73,26 @@ def parse_name(value: object, name: str) -> str | None:
 def parse_text(value: object) -> str | None:
     """A transcript. Nothing at all is unlabelled: a forgotten transcript must not pass for silence."""
     text = parse_name(value, "text")
+    if text in _SPREADSHEET_ERRORS:
+        raise ValueError(
+            f"The text is a spreadsheet's error, {text}. Format the cell as text and type it again."
+        )
     return "" if text and text.lower() == SILENCE else text and " ".join(text.split())
 
 
-def parse_tag(cell: str) -> object:
+def parse_tag(cell: str, decimal_comma: bool = False) -> object:
     """A further column's cell: a number where it plainly is one, and text otherwise ("007" too)."""
     cell = cell.strip()
     if _INTEGER.fullmatch(cell):
         return int(cell)
-    if _DECIMAL.fullmatch(cell):
+    if _DECIMAL.fullmatch(cell) and (decimal_comma or not MAYBE_THOUSANDS.fullmatch(cell)):
         return float(cell.replace(",", "."))
     return unicodedata.normalize("NFC", cell)
 
 
 @lru_cache(maxsize=1024)
 def language_code(name: str) -> str:
-    """ "en" for en-US, EN_us, eng and English. A name that is not known is kept, in lower case."""
+    """The code en for en-US, EN_us, eng and English. A name that is not known is kept, in lower case."""
     name = name.strip().lower()
     primary = re.split("[-_]", name)[0]
     if len(primary) == 2 and primary.isascii():

@@ -7,8 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 from voicefit.corpus.collect import Collector
+from voicefit.corpus.formats.ljspeech import read_ljspeech
 from voicefit.corpus.formats.table import HEADER_WITHIN_ROWS, Row, header_score, read_table
-from voicefit.corpus.limits import MAX_LINE_CHARS, read_lines
+from voicefit.corpus.limits import MAX_LINE_CHARS, read_lines, read_start
 from voicefit.corpus.locate import AUDIO_SUFFIXES, is_audio_name
 from voicefit.corpus.utterance import Origin
 
@@ -19,13 +20,36 @@ _SWALLOWED_ROW = re.compile(rf"(?:{_SUFFIXES})(?:[\t,;|]|$)", re.IGNORECASE | re
 
 def read_delimited(path: Path, into: Collector) -> None:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
-    top = list(islice((line for line in read_lines(path) if line.strip(" \n,;\t")), HEADER_WITHIN_ROWS))
+    top = _top(path)
     separator = max(_SEPARATORS, key=lambda candidate: _fit(top, candidate, into.columns))
-    if separator in "\t|" and not _is_quoted(path, separator, top):
+    if _is_ljspeech(top, into.columns):
+        read_ljspeech(path, into)
+    elif separator in "\t|" and not _is_quoted(path, separator, top):
         lines = enumerate(read_lines(path), 1)
         read_table(path, ((number, line.rstrip("\n").split(separator)) for number, line in lines), into)
     else:
-        read_table(path, _whole_rows(path, separator, into), into)
+        read_table(path, _whole_rows(path, separator, into), into, decimal_comma=separator == ";")
+
+
+def lists_audio(path: Path, chosen: Mapping[str, str]) -> bool:
+    """Whether a table found in a folder is a corpus, and not a list of speakers, say."""
+    top = _top(path)
+    return _is_ljspeech(top, chosen) or any(
+        any(_fit(top, separator, chosen)[:2]) for separator in _SEPARATORS
+    )
+
+
+def _top(path: Path) -> list[str]:
+    return list(
+        islice((line for line in read_start(path).split("\n") if line.strip(" ,;\t")), HEADER_WITHIN_ROWS)
+    )
+
+
+def _is_ljspeech(top: list[str], chosen: Mapping[str, str]) -> bool:
+    """Bars on nearly every line, and no header."""
+    if not top or "|" not in top[0] or any(_fit(top, separator, chosen)[0] for separator in _SEPARATORS):
+        return False
+    return sum("|" in line for line in top) * 2 > len(top)
 
 
 def _fit(lines: list[str], separator: str, chosen: Mapping[str, str]) -> tuple[int, int, int]:
@@ -58,7 +82,7 @@ def _quoted_rows(path: Path, separator: str) -> Iterator[tuple[int, list[str] | 
             yield number, None
             continue
         ran_on = reader.line_num > number and any(
-            _SWALLOWED_ROW.search(cell.partition("\n")[2]) for cell in cells
+            _SWALLOWED_ROW.search(cell) for cell in cells if "\n" in cell
         )
         yield number, None if ran_on else cells
 

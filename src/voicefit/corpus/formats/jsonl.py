@@ -7,7 +7,7 @@ from typing import Any
 
 from voicefit.corpus.collect import Collector
 from voicefit.corpus.columns import no_audio_column
-from voicefit.corpus.limits import first_character, read_lines, read_whole
+from voicefit.corpus.limits import read_lines, read_start, read_whole
 from voicefit.corpus.utterance import Embedded, Origin
 from voicefit.errors import VoicefitError
 
@@ -38,6 +38,15 @@ def read_jsonl(path: Path, into: Collector) -> None:
         raise no_audio_column(path, next(iter(layouts)))
 
 
+def first_object(path: Path) -> dict[str, Any]:
+    """The first object, to tell the kind of manifest by; empty if the file does not start with one."""
+    try:
+        value = _DECODER.raw_decode(read_start(path).removeprefix("[").lstrip())[0]
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
 def json_objects(path: Path, into: Collector) -> Iterator[tuple[Origin, dict[str, Any]]]:
     """The objects of a file, one to a line or all in a list. Anything else in it is a fault."""
     for origin, value in _values(path, into):
@@ -48,7 +57,7 @@ def json_objects(path: Path, into: Collector) -> Iterator[tuple[Origin, dict[str
 
 
 def _values(path: Path, into: Collector) -> Iterator[tuple[Origin, Any]]:
-    if first_character(path) == "[":
+    if read_start(path).startswith("["):
         try:
             values = _decoded(read_whole(path))
         except ValueError as error:

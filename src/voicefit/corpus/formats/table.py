@@ -1,5 +1,6 @@
 """Rows of cells under a header, wherever they came from: CSV, TSV or a spreadsheet."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -8,7 +9,7 @@ from voicefit.corpus.collect import Collector
 from voicefit.corpus.columns import fold, no_audio_column, usual_role
 from voicefit.corpus.locate import is_audio_name
 from voicefit.corpus.utterance import Origin
-from voicefit.corpus.values import parse_tag
+from voicefit.corpus.values import MAYBE_THOUSANDS, parse_tag
 from voicefit.errors import VoicefitError
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
@@ -23,7 +24,8 @@ def header_score(cells: Sequence[str], chosen: Mapping[str, str]) -> int:
     return len(roles - {None}) if "audio" in roles else 0
 
 
-def read_table(path: Path, rows: Iterable[Row], into: Collector) -> None:
+def read_table(path: Path, rows: Iterable[Row], into: Collector, decimal_comma: bool = False) -> None:
+    """`decimal_comma` says that "1,234" in a further column is a fraction, as in files with semicolons."""
     filled = ((number, cells) for number, cells in rows if any(cell.strip() for cell in cells))
     top = list(islice(filled, HEADER_WITHIN_ROWS))
     if not top:
@@ -35,9 +37,11 @@ def read_table(path: Path, rows: Iterable[Row], into: Collector) -> None:
     roles = into.roles(names, path)
     if "audio" not in roles:
         raise no_audio_column(path, names)
-    if twice := sorted({name for name in names if names.count(name) > 1}):
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise VoicefitError(f"{path} has two columns named {twice[0]!r}. Rename one of them.")
-    further = [name for name in names if name not in roles.values()]
+    further = set(names) - set(roles.values())
+    times = [roles[role] for role in ("offset", "end", "duration") if role in roles]
+    has_points = False
     for number, cells in chain(top[first:], filled):
         if cells[0].strip() == header[0] and [cell.strip() for cell in cells[: len(header)]] == header:
             continue  # the header again, where two files were joined
@@ -49,7 +53,17 @@ def read_table(path: Path, rows: Iterable[Row], into: Collector) -> None:
                     "Put quotes round text that holds the separator, or name the further column."
                 )
             row = dict(zip(names, cells, strict=False))
-            tags = {name: parse_tag(row[name]) for name in further if row.get(name, "").strip()}
+            for cell in (row.get(name, "").strip() for name in times):
+                has_points = has_points or "." in cell
+                if has_points and MAYBE_THOUSANDS.fullmatch(cell):
+                    raise ValueError(
+                        f"The time {cell} could be a fraction or thousands. Write it with no comma."
+                    )
+            tags = {
+                name: parse_tag(cell, decimal_comma)
+                for name, cell in row.items()
+                if name in further and cell.strip()
+            }
             into.add_cells(row, roles, tags, origin)
 
 
