@@ -37,6 +37,7 @@ COUNTS = {
     "speechocean762/test/wav.scp": (960, 960, 960),
     "speechocean762/train/wav.scp": (2500, 2500, 2500),
 }
+LARGE = [name for name, counts in COUNTS.items() if counts[0] > 500]  # measuring their every clip is slow
 SYNTHESISED = "synth.*runs no commands"
 REFUSALS = {
     "ami/words.ctm": "times of single words",
@@ -62,7 +63,18 @@ def test_no_manifest_is_left_out_of_these_tests(data):
     assert {name for name in found if "/base" not in name} <= COUNTS.keys() | REFUSALS.keys()
 
 
-@pytest.mark.parametrize("name", COUNTS)
+@pytest.mark.parametrize("name", LARGE)
+def test_a_large_manifest_is_rewritten_with_the_right_counts(data, tmp_path, name):
+    write_manifest(tmp_path / "out.jsonl", require_clean(read_corpus(data / name)))
+    rows = require_clean(read_corpus(tmp_path / "out.jsonl"))
+    assert (
+        len(rows),
+        sum(bool(row.text) for row in rows),
+        sum(row.audio.is_file() for row in rows),
+    ) == COUNTS[name]
+
+
+@pytest.mark.parametrize("name", [name for name in COUNTS if name not in LARGE])
 def test_a_manifest_converts_with_the_right_counts(data, tmp_path, name):
     utterances, labelled, present = COUNTS[name]
     result = convert(data / name, tmp_path / "out.jsonl")

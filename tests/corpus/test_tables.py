@@ -134,6 +134,18 @@ def test_ljspeech_gives_the_spoken_form(put):
         require_clean(read_corpus(put("other.csv", "a.wav|good morning|3\n")))
 
 
+@pytest.mark.parametrize("content", ["LJ1|One|One|\n", 'sep=|\n"LJ1"|"One"|"One"\r\n', "\n||\nLJ1|One|\n"])
+def test_ljspeech_survives_a_spreadsheet(put, content):
+    assert [(row.id, row.text) for row in require_clean(read_corpus(put("metadata.csv", content)))] == [
+        ("LJ1", "One")
+    ]
+
+
+def test_a_forgotten_start_is_not_taken_for_zero(put):
+    with pytest.raises(VoicefitError, match="an end but no start"):
+        require_clean(read_corpus(put("list.csv", "path,start,end\na.wav,,9\n")))
+
+
 def test_a_workbook_reads_as_it_is_shown(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Notes on the sessions"])

@@ -115,6 +115,10 @@ class Collector:
             raise ValueError("The row names no audio file. Give its path, or delete the row.")
         offset_s, end_s, duration_s = (_time_s(value, roles, role) for role in ("offset", "end", "duration"))
         if end_s is not None:
+            if offset_s is None and "offset" in roles:
+                raise ValueError(
+                    "The row has an end but no start. Give its start; 0 is the recording's beginning."
+                )
             offset_s = offset_s or 0.0
             if duration_s is not None and abs(end_s - offset_s - duration_s) > _ROUNDING_S:
                 raise ValueError(

@@ -61,6 +61,15 @@ class Fault:
     origin: Origin | None = None
     utterance_id: str | None = None
 
+    def to_json(self) -> dict[str, Any]:
+        place = {"file": self.origin and str(self.origin.file), "row": self.origin and self.origin.row}
+        return {
+            "severity": self.severity,
+            "kind": self.kind,
+            "message": self.message,
+            "id": self.utterance_id,
+        } | place
+
 
 @dataclass(frozen=True)
 class Corpus:

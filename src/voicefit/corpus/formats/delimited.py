@@ -21,14 +21,17 @@ _SWALLOWED_ROW = re.compile(rf"(?:{_SUFFIXES})(?:[\t,;|]|$)", re.IGNORECASE | re
 def read_delimited(path: Path, into: Collector) -> None:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
     top = _top(path)
-    separator = max(_SEPARATORS, key=lambda candidate: _fit(top, candidate, into.columns))
     if _is_ljspeech(top, into.columns):
-        read_ljspeech(path, into)
-    elif separator in "\t|" and not _is_quoted(path, separator, top):
-        lines = enumerate(read_lines(path), 1)
-        read_table(path, ((number, line.rstrip("\n").split(separator)) for number, line in lines), into)
-    else:
-        read_table(path, _whole_rows(path, separator, into), into, decimal_comma=separator == ";")
+        read_ljspeech(path, _rows(path, "|", top, into), into)
+        return
+    separator = max(_SEPARATORS, key=lambda candidate: _fit(top, candidate, into.columns))
+    read_table(path, _rows(path, separator, top, into), into, decimal_comma=separator == ";")
+
+
+def _rows(path: Path, separator: str, top: list[str], into: Collector) -> Iterator[Row]:
+    if separator in ",;" or _is_quoted(path, separator, top):
+        return _whole_rows(path, separator, into)
+    return ((number, line.rstrip("\n").split(separator)) for number, line in enumerate(read_lines(path), 1))
 
 
 def lists_audio(path: Path, chosen: Mapping[str, str]) -> bool:
@@ -47,7 +50,7 @@ def _top(path: Path) -> list[str]:
 
 def _is_ljspeech(top: list[str], chosen: Mapping[str, str]) -> bool:
     """Bars on nearly every line, and no header."""
-    if not top or "|" not in top[0] or any(_fit(top, separator, chosen)[0] for separator in _SEPARATORS):
+    if any(_fit(top, separator, chosen)[0] for separator in _SEPARATORS):
         return False
     return sum("|" in line for line in top) * 2 > len(top)
 

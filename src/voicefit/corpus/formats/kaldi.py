@@ -68,7 +68,11 @@ class _Folder:
         source = self._value("wav.scp", recording)
         if not source:
             raise ValueError(f"The recording {recording} has no file in wav.scp. Add it.")
-        written, channel = _source(source)
+        try:
+            written, channel = _source(source)
+        except ValueError as error:
+            where = f"See wav.scp, row {self.origin('wav.scp', recording).row}. "
+            raise ValueError(f"{where if self.rows_name == 'segments' else ''}{error}") from None
         speaker = self._speakers.get(key) or None
         tags = self._tags({"utt": key, "spk": speaker or "", "reco": recording})
         language = tags.pop("lang", None) or tags.pop("language", None)
