@@ -10,9 +10,13 @@ BUILDERS = {
     "whisper": ("whisper", {}),
     "whisper-en": ("whisper", {"english": True}),
     "whisper-v3": ("whisper", {"mel_bins": 128, "languages": ("en", "nl", "ja", "yue")}),
+    "qwen3-asr": ("qwen", {}),
+    "wav2vec2": ("wav2vec2", {}),
+    "hubert": ("wav2vec2", {"kind": "hubert", "large": True}),
+    "wavlm": ("wav2vec2", {"kind": "wavlm"}),
 }
 # Those that the contract suite runs with every method; the others are variants of one of these.
-FAMILIES = ["whisper"]
+FAMILIES = ["whisper", "qwen3-asr", "wav2vec2", "wavlm"]
 
 
 def build(name, folder, seed=0):

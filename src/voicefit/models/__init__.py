@@ -23,6 +23,10 @@ __all__ = [
 # By the `model_type` of config.json. Each is imported only when it is needed: that takes seconds.
 _FAMILIES = {
     "whisper": ("whisper", "Whisper"),
+    "wav2vec2": ("wav2vec2", "Wav2Vec2"),
+    "hubert": ("wav2vec2", "Wav2Vec2"),
+    "wavlm": ("wav2vec2", "Wav2Vec2"),
+    "qwen3_asr": ("qwen", "Qwen3ASR"),
 }
 
 
@@ -35,6 +39,7 @@ def family_of(checkpoint: Checkpoint) -> type[SpeechModel]:
         )
     module, name = _FAMILIES[kind]
     family: type[SpeechModel] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    family.check_checkpoint(checkpoint)
     return family
 
 

@@ -65,6 +65,9 @@ class SpeechModel(ABC):
 
     family: ClassVar[str]
     has_decoder: ClassVar[bool]  # an attention decoder that methods can adapt
+    has_window: ClassVar[bool] = False  # pads its input, and takes a `Window` that says how far
+    times_words: ClassVar[bool] = True  # False: `check_options` refuses word times
+    can_decode: bool = True  # False for a base that has yet to be trained to write any text
     max_clip_s: float = 30.0
     frames_per_s: float = 50.0  # in the encoder's layers
     refresh_steps: int = 1  # training steps between calls of `refresh`
@@ -75,6 +78,10 @@ class SpeechModel(ABC):
         self.compute = compute
         self.window = Window(kind="full")
         self.vocabulary: tuple[str, ...] | None = None
+
+    @classmethod  # noqa: B027
+    def check_checkpoint(cls, checkpoint: Checkpoint) -> None:
+        """Refuses, from its configuration alone, a base of this family that cannot be run."""
 
     @classmethod
     @abstractmethod
@@ -102,6 +109,11 @@ class SpeechModel(ABC):
     @abstractmethod
     def decode(self, clips: Sequence[Samples], options: DecodeOptions) -> list[Decoded]:
         """Clips of at most `max_clip_s`. No result depends on the other clips."""
+
+    @property
+    def usual_clip_s(self) -> float:
+        """How long a piece of a long recording should be, where its pauses allow."""
+        return 12.0
 
     def check_options(self, options: DecodeOptions) -> None:  # noqa: B027
         """Refuses a language or a way of decoding that this base cannot honour."""

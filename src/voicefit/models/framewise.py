@@ -1,0 +1,153 @@
+"""What the families share whose encoder's frames are turned into symbols one by one: CTC and transducers."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from voicefit.audio import SAMPLE_RATE, Samples
+from voicefit.errors import VoicefitError, some
+from voicefit.models.alphabet import Alphabet
+from voicefit.models.base import Decoded, DecodeOptions, Example, SpeechModel
+from voicefit.models.packing import Packing
+from voicefit.models.word_times import group_words
+from voicefit.recipe import Window
+
+
+@dataclass(frozen=True)
+class Emission:
+    row: int  # of the head
+    start: int  # frame
+    end: int
+    log_probability: float
+
+
+class FramewiseModel(SpeechModel):
+    has_decoder = False
+
+    network: Any
+    alphabet: Alphabet
+
+    @abstractmethod
+    def frame_count(self, samples: int) -> int:
+        """The encoder's frames for a clip of this length."""
+
+    @abstractmethod
+    def encode(self, examples: Sequence[Example]) -> tuple[Tensor, Packing]:
+        """The encoder's output, packed as (rows, width)."""
+
+    @abstractmethod
+    def _frames_needed(self, labels: Sequence[int]) -> int: ...
+
+    @abstractmethod
+    def _emit(self, states: Tensor, options: DecodeOptions) -> list[Emission]:
+        """The symbols of one clip, from its (frames, width)."""
+
+    @abstractmethod
+    def _symbol_tables(self) -> Sequence[str]:
+        """The parameters that begin with one row for each symbol."""
+
+    def label_count(self, text: str, language: str | None) -> int:
+        return max(1, len(self._labels(text)))
+
+    def label_fault(self, text: str, language: str | None, duration_s: float) -> str | None:
+        needed = self._frames_needed(self._labels(text))
+        frames = self.frame_count(round(duration_s * SAMPLE_RATE))
+        if needed <= frames:
+            return None
+        return f"its text needs {needed} of the base's frames, and {duration_s:.2f} s of audio gives {frames}"
+
+    def unknown_characters(self, text: str) -> set[str]:
+        """None are, to a base that has no alphabet yet."""
+        return set(self.alphabet.missing([text])) if self.can_decode else set()
+
+    def vocabulary_for(self, texts: Sequence[str]) -> tuple[str, ...] | None:
+        return self.alphabet.extended(()).missing(texts) or None
+
+    def view(self, window: Window | None = None, vocabulary: tuple[str, ...] | None = None) -> Self:
+        view = super().view(window, vocabulary)
+        if vocabulary:
+            view.alphabet, view.can_decode = self.alphabet.extended(vocabulary), True
+            for name in self._symbol_tables():
+                path, _, attribute = name.rpartition(".")
+                grown = self._grown(self.network.get_parameter(name).detach().float(), len(vocabulary))
+                setattr(view.network.get_submodule(path), attribute, nn.Parameter(grown, requires_grad=False))
+        return view
+
+    def new_parameters(self) -> dict[str, nn.Parameter]:
+        names = self._symbol_tables() if self.vocabulary else ()
+        return {name: self.network.get_parameter(name) for name in names}
+
+    def check_options(self, options: DecodeOptions) -> None:
+        for word in options.words:
+            if missing := sorted(self.unknown_characters(word)):
+                raise VoicefitError(
+                    f"{self.identity.name} cannot write {some([repr(character) for character in missing])}, "
+                    f"so it cannot favour {word!r}. Spell the word without that, or leave it out."
+                )
+
+    @torch.no_grad()
+    def decode(self, clips: Sequence[Samples], options: DecodeOptions) -> list[Decoded]:
+        """One clip at a time: its frames already fill a matrix product, and no batch can round it otherwise."""
+        self._require_head()
+        self.check_options(options)
+        return [
+            self._decoded(self._emit(self.encode([Example(clip, "")])[0], options), len(clip), options)
+            for clip in clips
+        ]
+
+    def _require_head(self) -> None:
+        if not self.can_decode:
+            raise VoicefitError(
+                f"The base {self.identity.name} has not been trained to write text, so it cannot transcribe "
+                "by itself. Train it on transcribed audio with `voicefit adapt`, and use what that writes."
+            )
+
+    def _labels(self, text: str) -> list[int]:
+        """As they will be once the head has every character, so that a base can check rows for its view."""
+        alphabet = self.alphabet
+        if missing := alphabet.missing([text]):
+            alphabet = alphabet.extended(alphabet.added + missing)
+        return alphabet.encode(text)
+
+    def _targets(self, examples: Sequence[Example]) -> list[list[int]]:
+        """Labels that cannot be aligned would give an infinite loss."""
+        self._require_head()
+        for example in examples:
+            if fault := self.label_fault(example.text, example.language, len(example.samples) / SAMPLE_RATE):
+                raise VoicefitError(
+                    f"Cannot train on the clip whose text starts {example.text[:40]!r}: {fault}. "
+                    "Correct its text, or leave it out."
+                )
+        return [self.alphabet.encode(example.text) for example in examples]
+
+    def _grown(self, table: Tensor, count: int) -> Tensor:
+        """New rows start as the mean of the base's: never the likeliest, so its transcripts stay as they were."""
+        own = len(self.alphabet.own)
+        new = table[:own].mean(0).expand(count, *table.shape[1:])
+        grown = torch.cat([table[:own], new, table[own + len(self.alphabet.added) :]])
+        return grown if self.can_decode else 0.02 * torch.randn(grown.shape).to(grown.device)
+
+    def _decoded(self, emissions: Sequence[Emission], samples: int, options: DecodeOptions) -> Decoded:
+        pieces: list[str] = []
+        spans_s: list[tuple[float, float]] = []
+        spaced, duration_s = False, samples / SAMPLE_RATE
+        for emission in emissions:
+            symbol = self.alphabet.symbols[emission.row]
+            spaced = spaced or symbol.startswith(" ")
+            if symbol.strip():  # a word starts at its first letter, not at the space before it
+                pieces.append(" " * spaced + symbol.strip())
+                start_s, end_s = (frame / self.frames_per_s for frame in (emission.start, emission.end))
+                spans_s.append((min(start_s, duration_s), min(end_s, duration_s)))
+                spaced = False
+        words = group_words(range(len(pieces)), spans_s, lambda indices: "".join(pieces[i] for i in indices))
+        return Decoded(
+            "".join(pieces).strip(),
+            options.language,
+            words if options.word_times else (),
+            log_probability=sum(emission.log_probability for emission in emissions) / max(1, len(emissions)),
+            no_speech=0.0 if pieces else 1.0,
+        )

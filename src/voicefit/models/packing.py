@@ -1,0 +1,56 @@
+"""Clips laid end to end as (rows, width), so that no projection or norm ever sees padding."""
+
+import math
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+from torch.nn.functional import dropout, scaled_dot_product_attention
+
+from voicefit.sites import Frames, using_frames
+
+
+class Packing:
+    """What looks across time pads the rows to (clips, longest, width), and unpads its result."""
+
+    def __init__(self, lengths: Sequence[int], device: torch.device) -> None:
+        self.lengths, self.longest = list(lengths), max(lengths)
+        self._real: Tensor | None = None  # (clips, longest); None where there is no padding
+        if min(lengths) < self.longest:
+            self._real = (torch.arange(self.longest) < torch.tensor(self.lengths)[:, None]).to(device)
+            self._places = self._real.flatten().nonzero()[:, 0]
+
+    def as_frames(self) -> AbstractContextManager[None]:
+        """Tells adapters where each clip lies."""
+        return using_frames(Frames((0, *accumulate(self.lengths[:-1])), tuple(self.lengths)))
+
+    def pad(self, rows: Tensor) -> Tensor:
+        """With zeros, which is what a convolution sees beyond a clip that is alone."""
+        if self._real is not None:
+            rows = rows.new_zeros(self._real.numel(), rows.shape[1]).index_copy_(0, self._places, rows)
+        return rows.reshape(len(self.lengths), self.longest, -1)
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        rows = padded.flatten(0, 1)
+        return rows if self._real is None else rows.index_select(0, self._places)
+
+    def heads(self, rows: Tensor, count: int) -> Tensor:
+        """(clips, heads, longest, head width)"""
+        return self.pad(rows).unflatten(-1, (count, -1)).transpose(1, 2)
+
+    def attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None, drop: float = 0.0
+    ) -> Tensor:
+        """Self-attention within each clip, from `heads` back to rows. `bias` is added to the logits."""
+        if self._real is not None:
+            hidden = torch.where(self._real, 0.0, -math.inf)[:, None, None].to(queries.dtype)
+            bias = hidden if bias is None else bias + hidden
+        if queries.is_cpu:  # the fused kernel makes little use of a processor's bf16 instructions
+            logits = (queries * queries.shape[-1] ** -0.5) @ keys.mT
+            weights = (logits if bias is None else logits + bias).softmax(-1)
+            mixed = dropout(weights, drop, training=drop > 0) @ values
+        else:
+            mixed = scaled_dot_product_attention(queries, keys, values, bias, drop)
+        return self.unpad(mixed.transpose(1, 2).flatten(2))

@@ -1,0 +1,108 @@
+"""wav2vec2, HuBERT and WavLM as a `SpeechModel`."""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+from transformers import AutoModelForCTC, Wav2Vec2CTCTokenizer, Wav2Vec2FeatureExtractor
+
+from voicefit.audio import SAMPLE_RATE, Samples
+from voicefit.errors import VoicefitError
+from voicefit.models.alphabet import Alphabet
+from voicefit.models.base import Example, find_sites
+from voicefit.models.checkpoints import Checkpoint
+from voicefit.models.compute import Compute
+from voicefit.models.ctc import CtcModel
+from voicefit.models.packing import Packing
+from voicefit.models.wav2vec2 import encoder
+from voicefit.models.weights import freeze, identify, load_network, reading
+from voicefit.sites import Part, Role, Site
+
+_ROLES: dict[str, Role] = {
+    "attention.q_proj": "query",
+    "attention.k_proj": "key",
+    "attention.v_proj": "value",
+    "attention.out_proj": "output",
+    "feed_forward.intermediate_dense": "feed-forward",
+    "feed_forward.output_dense": "feed-forward",
+}
+_MASK_EMBEDDING = "masked_spec_embed"  # of the built-in SpecAugment, which is never used; often absent
+_NEVER_TRAINED = (".feature_extractor.", ".pos_conv_embed.", _MASK_EMBEDDING)
+
+
+class Wav2Vec2(CtcModel):
+    family = "wav2vec2"
+    head = "lm_head"
+
+    _normalize: bool
+
+    @classmethod
+    def check_checkpoint(cls, checkpoint: Checkpoint) -> None:
+        if checkpoint.config.get("add_adapter"):
+            raise VoicefitError(
+                f"The base {checkpoint.name} shortens its output for a translation decoder (add_adapter), "
+                "which voicefit cannot run. Choose a CTC checkpoint, or the encoder that this was made from."
+            )
+
+    @classmethod
+    def load(cls, checkpoint: Checkpoint, compute: Compute) -> Self:
+        head = (f"{cls.head}.weight", f"{cls.head}.bias")
+        network, lacking = load_network(AutoModelForCTC, checkpoint, may_lack=(_MASK_EMBEDDING, *head))
+        unused = lacking | {f"{network.base_model_prefix}.{_MASK_EMBEDDING}"}
+        model = cls(network, identify(network, checkpoint, cls.family, leave_out=unused), compute)
+        model.can_decode = lacking.isdisjoint(head)
+        with reading(checkpoint):
+            extractor = Wav2Vec2FeatureExtractor.from_pretrained(checkpoint.folder)
+            if extractor.sampling_rate != SAMPLE_RATE:
+                raise ValueError(f"it takes audio at {extractor.sampling_rate} Hz, not {SAMPLE_RATE}.")
+            if model.can_decode:
+                model.alphabet = _read_alphabet(
+                    checkpoint, network.config.vocab_size, network.config.pad_token_id
+                )
+            else:
+                model.alphabet = Alphabet(("", " "), blank=0)
+                network.lm_head = torch.nn.Linear(network.config.hidden_size, len(model.alphabet.own))
+        model._normalize = extractor.do_normalize
+        model.frames_per_s = SAMPLE_RATE / math.prod(network.config.conv_stride)
+        encoder.prepare(network.base_model)
+        freeze(network, compute)
+        return model
+
+    def sites(self) -> list[Site]:
+        layers = f"{self.network.base_model_prefix}.encoder.layers"
+        return list(find_sites(self.network, layers, "encoder", self.network.config.hidden_size, _ROLES))
+
+    def part_of(self, parameter: str) -> Part | None:
+        return None if any(name in parameter for name in _NEVER_TRAINED) else "encoder"
+
+    def frame_count(self, samples: int) -> int:
+        config = self.network.config
+        return 1 + max(0, samples - encoder.shortest_clip(config)) // int(math.prod(config.conv_stride))
+
+    def encode(self, examples: Sequence[Example]) -> tuple[Tensor, Packing]:
+        body = self.network.base_model
+        with self.compute.autocast():
+            clips = [encoder.embed(body, self._wave(example.samples), example) for example in examples]
+            return encoder.run_layers(body, clips)
+
+    def _wave(self, samples: Samples) -> Tensor:
+        lacking = max(0, encoder.shortest_clip(self.network.config) - len(samples))
+        wave = pad(torch.tensor(samples), (0, lacking))
+        if self._normalize:
+            wave = (wave - wave.mean()) / (wave.var(correction=0) + 1e-7).sqrt()
+        return wave.to(self.compute.device)
+
+
+def _read_alphabet(checkpoint: Checkpoint, rows: int, blank: int) -> Alphabet:
+    if not (checkpoint.folder / "vocab.json").is_file():
+        raise ValueError("it has no vocab.json.")
+    alphabet = Alphabet.of_tokenizer(Wav2Vec2CTCTokenizer.from_pretrained(checkpoint.folder), rows, blank)
+    if sum(len(symbol) > 1 for symbol in alphabet.own) > rows / 4:
+        raise VoicefitError(
+            f"The base {checkpoint.name} writes phonemes or subwords, and voicefit trains this family on "
+            "characters. Choose a checkpoint that writes characters, or one with no head."
+        )
+    return alphabet
