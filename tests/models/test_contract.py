@@ -161,7 +161,12 @@ def test_bf16_trains_close_to_fp32(family, method, tiny_base):
 
 @pytest.mark.parametrize("family", tiny.BUILDERS)
 def test_words_join_to_the_text_and_lie_within_the_clip(family, tiny_base):
-    decoded = base_at(tiny_base(family)).decode(CLIPS[:1], DecodeOptions("en", word_times=True))[0]
+    base, options = base_at(tiny_base(family)), DecodeOptions("en", word_times=True)
+    if not base.times_words:
+        with pytest.raises(VoicefitError, match="no word times"):
+            base.check_options(options)
+        return
+    decoded = base.decode(CLIPS[:1], options)[0]
     assert decoded.words
     assert "".join(word.text for word in decoded.words).strip() == decoded.text
     times_s = [time_s for word in decoded.words for time_s in (word.start_s, word.end_s)]
@@ -173,7 +178,7 @@ def test_words_join_to_the_text_and_lie_within_the_clip(family, tiny_base):
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_a_very_short_clip_decodes(family, samples, tiny_base):
     model = fresh(base_at(tiny_base(family)), "gc-lora").model
-    assert len(model.decode([CLIPS[0][:samples]], DecodeOptions("en", word_times=True))) == 1
+    assert len(model.decode([CLIPS[0][:samples]], DecodeOptions("en", word_times=model.times_words))) == 1
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)

@@ -42,15 +42,21 @@ def search(
     bounds: Sequence[int],
     options: DecodeOptions,
     encode: Callable[[str], Sequence[int]],
+    encode_first: Callable[[str], Sequence[int]] | None = None,
 ) -> list[Hypothesis]:
-    """The best hypothesis for each clip, given the `logits` of each clip's first token."""
+    """The best hypothesis for each clip, given the `logits` of each clip's first token.
+
+    `encode` spells a word to favour; `encode_first` too, where a text's first word is spelt differently.
+    """
     width = options.beam_size
-    favoured = _continuations([encode(form) for word in options.words for form in _forms(word)])
+    forms = [form for word in options.words for form in _forms(word)]
+    favoured = _continuations([encode(form) for form in forms])
+    opening = _continuations([encode_first(form) for form in forms] if encode_first else [])
     live = [Hypothesis(clip) for clip in range(len(bounds))]
     ended: list[list[Hypothesis]] = [[] for _ in bounds]
     while live:
         log_probabilities = logits.log_softmax(-1).cpu()
-        scores = _steered(log_probabilities, live, favoured, options.max_repeats)
+        scores = _steered(log_probabilities, live, favoured, opening, options.max_repeats)
         top = scores.topk(width + 1) if width > 1 else scores.max(-1, keepdim=True)
         columns = (
             top.indices.tolist(),
@@ -98,6 +104,7 @@ def _steered(
     log_probabilities: Tensor,
     live: Sequence[Hypothesis],
     favoured: dict[tuple[int, ...], set[int]],
+    opening: dict[tuple[int, ...], set[int]],
     max_repeats: int | None,
 ) -> Tensor:
     if not favoured and max_repeats is None:
@@ -109,6 +116,8 @@ def _steered(
         for length in range(min(longest, len(tokens)) + 1):
             if following := favoured.get(tokens[len(tokens) - length :]):
                 bonus[row, list(following)] = _NEXT_BONUS if length else _FIRST_BONUS
+        if following := opening.get(tokens):
+            bonus[row, list(following)] = _NEXT_BONUS if tokens else _FIRST_BONUS
         if max_repeats is not None:
             for length in range(1, min(_LONGEST_LOOP, len(tokens) // max_repeats) + 1):
                 if tokens[-length * max_repeats :] == tokens[-length:] * max_repeats:

@@ -1,0 +1,201 @@
+"""Qwen3-ASR as a `SpeechModel`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pad_sequence
+from transformers import Qwen3ASRForConditionalGeneration, Qwen3ASRProcessor
+
+from voicefit.audio import SAMPLE_RATE, Samples
+from voicefit.errors import VoicefitError
+from voicefit.models.base import Decoded, DecodeOptions, Example, SpeechModel, find_sites
+from voicefit.models.checkpoints import Checkpoint
+from voicefit.models.compute import Compute
+from voicefit.models.qwen.decoder import Reply
+from voicefit.models.qwen.encoder import embed_audio, keep_residuals_in_fp32
+from voicefit.models.qwen.tokens import LANGUAGES, Tokens
+from voicefit.models.search import search, token_bound
+from voicefit.models.weights import freeze, identify, load_network, reading
+from voicefit.sites import Part, Role, Site
+
+_PROJECTIONS: dict[str, Role] = {
+    "self_attn.q_proj": "query",
+    "self_attn.k_proj": "key",
+    "self_attn.v_proj": "value",
+}
+_ENCODER_ROLES: dict[str, Role] = {
+    **_PROJECTIONS,
+    "self_attn.out_proj": "output",
+    "fc1": "feed-forward",
+    "fc2": "feed-forward",
+}
+_DECODER_ROLES: dict[str, Role] = {
+    **_PROJECTIONS,
+    "self_attn.o_proj": "output",
+    **{f"mlp.{name}_proj": "feed-forward" for name in ("gate", "up", "down")},
+}
+_LABELS_PER_S, _PROMPT_TOKENS_PER_S = 6, 5  # in clips of a few seconds
+_LANGUAGE_GUESSES = 3
+
+
+class Qwen3ASR(SpeechModel):
+    family = "qwen3-asr"
+    has_decoder = True
+    times_words = False
+    frames_per_s = 13.0
+    max_clip_s = 30.0  # to bound memory: the network itself takes minutes
+
+    network: Any
+    tokens: Tokens
+    _extractor: Any
+
+    @classmethod
+    def check_checkpoint(cls, checkpoint: Checkpoint) -> None:
+        config = checkpoint.config
+        if "thinker_config" in config:
+            raise VoicefitError(
+                f"The base {checkpoint.name} is saved for the qwen-asr package. Give its Transformers form, "
+                "whose name ends in -hf, such as Qwen/Qwen3-ASR-0.6B-hf."
+            )
+        if "Qwen3ASRForTokenClassification" in (config.get("architectures") or ()):
+            raise VoicefitError(
+                f"The base {checkpoint.name} is a forced aligner, which writes no text. "
+                "Give a recogniser, such as Qwen/Qwen3-ASR-0.6B-hf."
+            )
+
+    @classmethod
+    def load(cls, checkpoint: Checkpoint, compute: Compute) -> Self:
+        network, _ = load_network(Qwen3ASRForConditionalGeneration, checkpoint)
+        model = cls(network, identify(network, checkpoint, cls.family), compute)
+        with reading(checkpoint):
+            processor: Any = Qwen3ASRProcessor.from_pretrained(checkpoint.folder)
+            model.tokens = Tokens(processor, network.config.text_config.vocab_size, checkpoint.name)
+        model._extractor = processor.feature_extractor
+        keep_residuals_in_fp32(network)
+        freeze(network, compute)
+        return model
+
+    def sites(self) -> list[Site]:
+        network, audio, text = self.network, self.network.config.audio_config, self.network.config.text_config
+        return [
+            *find_sites(network, "model.audio_tower.layers", "encoder", audio.d_model, _ENCODER_ROLES),
+            *find_sites(network, "model.language_model.layers", "decoder", text.hidden_size, _DECODER_ROLES),
+        ]
+
+    def part_of(self, parameter: str) -> Part | None:
+        return "decoder" if parameter.startswith(("model.language_model.", "lm_head.")) else "encoder"
+
+    def label_count(self, text: str, language: str | None) -> int:
+        return self.tokens.reply(text, language)[1]
+
+    def label_fault(self, text: str, language: str | None, duration_s: float) -> str | None:
+        count, room = len(self.tokens.encode(text)), token_bound(round(duration_s * SAMPLE_RATE))
+        return (
+            f"its text is {count} tokens long, and a clip this short takes {room}" if count > room else None
+        )
+
+    def check_options(self, options: DecodeOptions) -> None:
+        self.tokens.tag(options.language)
+        if options.word_times:
+            raise VoicefitError(
+                f"The base {self.identity.name} gives no word times. Do without them, or choose a base of "
+                "another family."
+            )
+
+    def activation_bytes_per_s(self) -> float:
+        """Most of it is the decoder's, where every frame is a token, and the logits of a large vocabulary."""
+        audio, text = self.network.config.audio_config, self.network.config.text_config
+        size, heads = self.compute.dtype.itemsize, text.num_attention_heads + text.num_key_value_heads
+        front = audio.downsample_hidden_size * audio.num_mel_bins * 66 * size
+        # The norms of the residuals, queries and keys work in fp32.
+        layer = (8 * text.hidden_size + 5 * text.intermediate_size) * size + 8 * text.hidden_size
+        layer += heads * text.head_dim * (4 + 3 * size)
+        tokens_per_s = self.frames_per_s + _PROMPT_TOKENS_PER_S + _LABELS_PER_S
+        decoder = tokens_per_s * text.num_hidden_layers * layer + _LABELS_PER_S * text.vocab_size * 12
+        return float(front + super().activation_bytes_per_s() + decoder)
+
+    def loss(self, examples: Sequence[Example]) -> Tensor:
+        replies, counts = zip(*(self.tokens.reply(e.text, e.language) for e in examples), strict=True)
+        audio = embed_audio(self.network, self._extractor, examples, self.compute)
+        rows = [self._prompt(clip, reply[:-1]) for clip, reply in zip(audio, replies, strict=True)]
+        labels = [token for reply, count in zip(replies, counts, strict=True) for token in reply[-count:]]
+        with self.compute.autocast():
+            # Padding on the right needs no mask, since no token sees a later one, and moves no position.
+            inputs = pad_sequence(rows, batch_first=True)
+            hidden = self.network.model.language_model(
+                inputs_embeds=inputs, use_cache=False
+            ).last_hidden_state
+            labelled = [own[: len(row)][-n:] for own, row, n in zip(hidden, rows, counts, strict=True)]
+            logits = self.network.lm_head(torch.cat(labelled))
+        losses = cross_entropy(logits.float(), torch.tensor(labels, device=logits.device), reduction="none")
+        return torch.stack([own.sum() for own in losses.split(counts)])
+
+    @torch.no_grad()
+    def decode(self, clips: Sequence[Samples], options: DecodeOptions) -> list[Decoded]:
+        """One at a time. Few prompts are equally long, and padding would change the rounding in bf16."""
+        self.check_options(options)
+        return [self._decode(clip, options) for clip in clips]
+
+    @torch.no_grad()
+    def detect_language(self, examples: Sequence[Example]) -> str | None:
+        """The sound of a short or accented clip often misleads, so the text chooses among its best guesses."""
+        heard = torch.cat([self._listen(example.samples).logits for example in examples]).log_softmax(-1)
+        guesses = self._likeliest(heard.sum(0), LANGUAGES, _LANGUAGE_GUESSES)
+        return min(
+            guesses, key=lambda code: sum(float(self.loss([replace(e, language=code)])) for e in examples)
+        )
+
+    def _prompt(self, audio: Tensor, reply: Sequence[int]) -> Tensor:
+        """The embeddings of the request for one clip, and of the reply so far."""
+        before = self.tokens.before_audio
+        ids = torch.tensor([*before, *self.tokens.after_audio, *reply], device=audio.device)
+        text = self.network.model.language_model.embed_tokens(ids).float()
+        return torch.cat([text[: len(before)], audio, text[len(before) :]])
+
+    def _listen(self, clip: Samples) -> Reply:
+        """The reply up to the language's name."""
+        (audio,) = embed_audio(self.network, self._extractor, [Example(clip, "")], self.compute)
+        with self.compute.autocast():
+            return Reply(self.network, self._prompt(audio, self.tokens.tag_start))
+
+    def _likeliest(self, logits: Tensor, languages: Sequence[str | None], count: int) -> list[str | None]:
+        """The languages whose names begin with one of the `count` likeliest tokens."""
+        initials = {language: self.tokens.name(language)[0] for language in languages}
+        best = sorted(set(initials.values()), key=lambda token: -float(logits[token]))[:count]
+        return [language for language, token in initials.items() if token in best]
+
+    def _language(self, reply: Reply) -> str | None:
+        guesses = self._likeliest(reply.logits[0], [*LANGUAGES, None], 1)
+        if len(guesses) == 1:
+            return guesses[0]
+        return max(guesses, key=lambda language: reply.log_probability(self.tokens.name(language)))
+
+    def _decode(self, clip: Samples, options: DecodeOptions) -> Decoded:
+        tokens, reply = self.tokens, self._listen(clip)
+        with self.compute.autocast():
+            # A base says that it hears nothing with `language None` and no text, an adapter by ending at once.
+            silence = math.exp(reply.log_probability([*tokens.name(None), tokens.end]))
+            language = options.language or self._language(reply)
+            reply.extend(tokens.name(language))
+            first = tokens.writable(reply.logits)
+            (best,) = search(
+                first,
+                lambda *step: tokens.writable(reply.step(*step)),
+                tokens.end,
+                [token_bound(len(clip))],
+                options,
+                tokens.encode_later_word,
+                encode_first=tokens.encode,
+            )
+        return Decoded(
+            tokens.decode(best.tokens).strip(),
+            language,
+            finished=best.finished,
+            log_probability=best.mean_log_probability,
+            no_speech=max(silence, float(first.softmax(-1)[0, tokens.end])),
+        )
