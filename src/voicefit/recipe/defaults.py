@@ -48,7 +48,7 @@ class FamilyDefaults:
 
 FAMILIES = {
     "whisper": FamilyDefaults(),
-    "qwen3-asr": FamilyDefaults(0.15, epochs=3, fewest_steps=80),  # not tuned on real weights,
+    "qwen3-asr": FamilyDefaults(0.15, epochs=3, fewest_steps=80),  # not tuned on real weights
     "wav2vec2": FamilyDefaults(rate_scale=0.5),
 }
 
