@@ -14,9 +14,11 @@ BUILDERS = {
     "wav2vec2": ("wav2vec2", {}),
     "hubert": ("wav2vec2", {"kind": "hubert", "large": True}),
     "wavlm": ("wav2vec2", {"kind": "wavlm"}),
+    "parakeet-ctc": ("parakeet", {}),
+    "parakeet-tdt": ("parakeet", {"tdt": True}),
 }
 # Those that the contract suite runs with every method; the others are variants of one of these.
-FAMILIES = ["whisper", "qwen3-asr", "wav2vec2", "wavlm"]
+FAMILIES = ["whisper", "qwen3-asr", "wav2vec2", "wavlm", "parakeet-ctc", "parakeet-tdt"]
 
 
 def build(name, folder, seed=0):

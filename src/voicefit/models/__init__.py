@@ -1,13 +1,16 @@
 """The model families. Only this package branches on which one a base belongs to."""
 
 import importlib
+from collections.abc import Sequence
+from pathlib import Path
 
-from voicefit.errors import VoicefitError
+from voicefit.errors import VoicefitError, unknown
 from voicefit.models.base import Decoded, DecodeOptions, Example, SpeechModel, Word
 from voicefit.models.checkpoints import Checkpoint, find_checkpoint
 from voicefit.models.compute import Compute, choose_compute
 
 __all__ = [
+    "SCRATCH_BASES",
     "Compute",
     "DecodeOptions",
     "Decoded",
@@ -18,6 +21,8 @@ __all__ = [
     "family_of",
     "find_checkpoint",
     "load_model",
+    "new_model",
+    "save_as_base",
 ]
 
 # By the `model_type` of config.json. Each is imported only when it is needed: that takes seconds.
@@ -27,7 +32,11 @@ _FAMILIES = {
     "hubert": ("wav2vec2", "Wav2Vec2"),
     "wavlm": ("wav2vec2", "Wav2Vec2"),
     "qwen3_asr": ("qwen", "Qwen3ASR"),
+    "parakeet_ctc": ("parakeet", "ParakeetCtc"),
+    "parakeet_tdt": ("parakeet", "ParakeetTdt"),
 }
+# The Conformer paper's sizes: layers, width, attention heads.
+SCRATCH_BASES = {"conformer-s": (16, 144, 4), "conformer-m": (16, 256, 4), "conformer-l": (17, 512, 8)}
 
 
 def family_of(checkpoint: Checkpoint) -> type[SpeechModel]:
@@ -46,3 +55,23 @@ def family_of(checkpoint: Checkpoint) -> type[SpeechModel]:
 def load_model(name: str, compute: Compute | None = None, revision: str | None = None) -> SpeechModel:
     checkpoint = find_checkpoint(name, revision)
     return family_of(checkpoint).load(checkpoint.with_weights(), compute or choose_compute())
+
+
+def new_model(
+    name: str, texts: Sequence[str], compute: Compute, seed: int, convolution_module: bool = True
+) -> SpeechModel:
+    """One of `SCRATCH_BASES` with random weights, able to spell `texts`. Train a view of it, in full."""
+    from voicefit.models.parakeet.scratch import Conformer, encoder_config
+
+    if name not in SCRATCH_BASES:
+        raise unknown("Conformer", name, SCRATCH_BASES)
+    return Conformer.new(name, encoder_config(*SCRATCH_BASES[name], convolution_module), texts, compute, seed)
+
+
+def save_as_base(view: SpeechModel, folder: Path) -> None:
+    """Writes a trained view of a `new_model` as a Transformers checkpoint, which `load_model` opens."""
+    from voicefit.models.parakeet.scratch import Conformer
+
+    if not isinstance(view, Conformer):
+        raise TypeError(f"{view.identity.name} was not trained from scratch: save its adapter instead.")
+    view.save(folder)

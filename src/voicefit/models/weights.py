@@ -17,22 +17,30 @@ from voicefit.store.card import BaseIdentity
 
 
 @contextmanager
-def reading(checkpoint: Checkpoint) -> Iterator[None]:
-    """Keeps Transformers quiet, and turns its failures into one error that names the base."""
+def quietly() -> Iterator[None]:
+    """Keeps Transformers from printing."""
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def reading(checkpoint: Checkpoint) -> Iterator[None]:
+    """Keeps Transformers quiet, and turns its failures into one error that names the base."""
+    try:
+        with quietly():
+            yield
     except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
         raise VoicefitError(
             f"Could not load the base {checkpoint.name}: {str(error).strip().splitlines()[0]} "
             "It needs its weights, its tokenizer and its feature extractor, as save_pretrained writes them."
         ) from error
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
 
 
 def load_network(kind: Any, checkpoint: Checkpoint, may_lack: Sequence[str] = ()) -> tuple[Any, set[str]]:

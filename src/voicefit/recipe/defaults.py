@@ -50,6 +50,8 @@ FAMILIES = {
     "whisper": FamilyDefaults(),
     "qwen3-asr": FamilyDefaults(0.15, epochs=3, fewest_steps=80),  # not tuned on real weights
     "wav2vec2": FamilyDefaults(rate_scale=0.5),
+    "parakeet": FamilyDefaults(rate_scale=0.25, epochs=3),
+    "conformer": FamilyDefaults(rate_scale=20, epochs=12, fewest_steps=650, most_epochs=200),
 }
 
 
