@@ -104,7 +104,8 @@ def save_adapter(
         write_card(scratch, card)
 
 
-def load_adapter(base: SpeechModel, folder: Path, window: Window | None = None) -> tuple[Adapted, Card]:
+def load_adapter(base: SpeechModel, folder: Path, window: str | None = None) -> tuple[Adapted, Card]:
+    """`window` is "short" or "full", in place of the kind that the adapter was trained with."""
     card = read_card(folder)
     if card.base.digest != base.identity.digest:
         raise VoicefitError(
@@ -114,7 +115,8 @@ def load_adapter(base: SpeechModel, folder: Path, window: Window | None = None) 
         )
     tensors, _ = read_tensors(folder / (_PEFT_WEIGHTS if _PEFT_WEIGHTS in card.files else _OWN_WEIGHTS))
     config = json.loads(read_text(folder / _PEFT_CONFIG)) if _PEFT_CONFIG in card.files else {}
-    adapted = fresh_adapter(base, card.plan, window or card.window, card.vocabulary)
+    policy = card.window.model_copy(update={"kind": window or card.window.kind})
+    adapted = fresh_adapter(base, card.plan, policy, card.vocabulary)
     try:
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise Mismatch("it holds values that are not numbers")

@@ -3,11 +3,11 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
+from types import MethodType
 from typing import Any
 
 import peft
 import torch
-from peft.tuners.tuners_utils import BaseTunerLayer
 from torch import Tensor, nn
 
 from voicefit.adapters.method import Method, Mismatch, require_same
@@ -22,9 +22,11 @@ class PeftMethod(Method):
         self.sites, self._network, self._quantized = sites, network, plan.method == "qlora"
         self._config = _config(network, sites, plan, steps)
         self._peft: Any = peft.get_peft_model(network, self._config)  # changes the network in place
-        for module in network.modules():
-            if isinstance(module, BaseTunerLayer):  # under autocast, that cast is only undone again
-                module.cast_input_dtype_enabled = not bf16
+        for site in sites:
+            layer = network.get_submodule(site.path)
+            layer.cast_input_dtype_enabled = not bf16  # autocast would only undo that cast
+            if plan.method in ("lora", "lora-output", "gc-lora+lora"):
+                layer.forward = MethodType(_lora_forward, layer)
         if plan.method == "vb-lora":
             _start_at_zero(network)
 
@@ -49,7 +51,7 @@ class PeftMethod(Method):
         return weights
 
     def peft_config(self) -> dict[str, Any]:
-        return self._config.to_dict() | {
+        return dict(self._config.to_dict()) | {
             "target_modules": [site.path for site in self.sites],
             "inference_mode": True,
         }
@@ -97,6 +99,14 @@ class AdaLora(PeftMethod):
             else:
                 getattr(self._peft.base_model.rankallocator, kind)[name] = tensor.to(device)
         self._config.rank_pattern = ranks or None
+
+
+def _lora_forward(layer: Any, x: Tensor) -> Tensor:
+    """PEFT's sum, without its two further passes over the wide output."""
+    rows = x.reshape(-1, x.shape[-1])
+    output: Tensor = layer.base_layer(rows)
+    narrow = layer.lora_A[_NAME](rows) * layer.scaling[_NAME]
+    return output.addmm_(narrow, layer.lora_B[_NAME].weight.T.to(narrow.dtype)).view(*x.shape[:-1], -1)
 
 
 @torch.no_grad()

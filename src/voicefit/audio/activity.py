@@ -1,4 +1,4 @@
-"""Where a sound rises and falls, and whether it could be a voice. Nothing here depends on its level."""
+"""Where a sound rises and falls, and whether it could be a voice. No judgement depends on its level."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,7 +17,10 @@ _NEARBY_FRAMES = 3 * FRAMES_PER_S
 _BELOW_PEAK_DB, _ABOVE_FLOOR_DB = 22.0, 4.0
 _STEADY_DB = 5.0  # steady noise stays within about 3 dB in every band
 _SHORTEST_STEADY_FRAMES = 60  # one trimmed word can be as steady as that
+_LONGEST_VOWEL_FRAMES = 400  # a steady pitch that lasts longer is a hum
+_SOFT_PEAK = 0.1
 _PITCH_LAGS = slice(SAMPLE_RATE // 600, SAMPLE_RATE // 70)
+_PITCHED = 0.038  # noise of any colour stays below this
 
 
 def level_db(samples: Samples) -> NDArray[np.float32]:
@@ -43,34 +46,45 @@ def runs(flags: NDArray[np.bool_]) -> list[tuple[int, int]]:
 def is_steady(samples: Samples) -> bool:
     """True of silence, hiss and hum. Speech is not steady, however quiet it is."""
     power = _band_power(samples)
-    sounding = power.sum(1) > _NOTHING
-    if not sounding.any():
-        return True
-    if len(power) < _SHORTEST_STEADY_FRAMES or sounding.mean() < 1:
+    if not all(_is_level(power[start:end]) for start, end in runs(power.sum(1) > _NOTHING)):
+        return False
+    return len(power) > _LONGEST_VOWEL_FRAMES or not _pitched_frames(samples).any()
+
+
+def audible(samples: Samples) -> Samples:
+    """A faint clip, made as loud as a soft one. Models hear silence in speech far below the usual level."""
+    peak = float(np.abs(samples).max(initial=0))
+    return samples * np.float32(_SOFT_PEAK / peak) if _NOTHING < peak < _SOFT_PEAK else samples
+
+
+def _is_level(power: NDArray[np.float32]) -> bool:
+    if len(power) < _SHORTEST_STEADY_FRAMES:
         return False
     # A band that holds only what leaks from a louder one says nothing.
-    levels = _db(ndimage.uniform_filter1d(power + 1e-4 * power.mean(0).max(), 15, axis=0)[8:-8])
+    levels = _db(ndimage.uniform_filter1d(power + 1e-4 * power.mean(0).max(), 15, axis=0)[10:-10])
     return bool((levels.max(0) - np.percentile(levels, 20, axis=0)).max() < _STEADY_DB)
 
 
 def has_pitch(samples: Samples) -> bool:
     """Whether the sound is periodic, at a voice's pitch, for a vowel's length somewhere outside its pauses."""
-    power = _power(samples, 2 * _LENGTH)
+    return bool(_pitched_frames(samples)[~quiet_frames(level_db(samples))].any())
+
+
+def _pitched_frames(samples: Samples) -> NDArray[np.bool_]:
+    power = _power(samples, 2 * _LENGTH)  # long enough to resolve a low voice's harmonics
     flattened = np.sqrt(power / (ndimage.uniform_filter1d(power, 41, axis=1) + _NOTHING))
     flattened[:, 2 * _BAND_EDGES[3] :] = 0  # harmonics are clearest low down
     flattened[:, : 2 * _BAND_EDGES[3]] -= flattened[:, : 2 * _BAND_EDGES[3]].mean(1, keepdims=True)
     ripple = fft.irfft(flattened, axis=1)[:, _PITCH_LAGS]
-    strength = ndimage.uniform_filter1d(ndimage.maximum_filter1d(ripple, 3, axis=1), 7, axis=0).max(1)
-    return bool((strength[~quiet_frames(level_db(samples))] > _PITCHED).any())
-
-
-_PITCHED = 0.045
+    strength = ndimage.median_filter(ndimage.maximum_filter1d(ripple, 3, axis=1), size=(9, 1)).max(1)
+    pitched: NDArray[np.bool_] = strength > _PITCHED
+    return pitched
 
 
 def _power(samples: Samples, size: int = _LENGTH) -> NDArray[np.float32]:
-    padded = np.pad(samples, _LENGTH // 2, mode="reflect" if len(samples) > 1 else "constant")
-    frames = sliding_window_view(padded, _LENGTH)[::HOP] * np.hanning(_LENGTH).astype(np.float32)
-    spectrum = fft.rfft(frames, size, axis=1)
+    padded = np.pad(samples, size // 2, mode="reflect" if len(samples) > 1 else "constant")
+    frames = sliding_window_view(padded, size)[::HOP] * np.hanning(size).astype(np.float32)
+    spectrum = fft.rfft(frames, axis=1)
     power: NDArray[np.float32] = spectrum.real**2 + spectrum.imag**2
     return power
 

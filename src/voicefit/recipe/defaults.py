@@ -75,12 +75,11 @@ def resolve(recipe: Recipe, has_decoder: bool = True) -> Plan:
     if method not in METHODS:
         raise unknown("method", method, METHODS)
     defaults = METHODS[method]
-    rank = recipe.rank or defaults.rank
     values = {
         "parts": defaults.parts if has_decoder else "encoder",
         "targets": defaults.targets,
-        "rank": rank,
-        "alpha": 2.0 * rank,
+        "rank": defaults.rank,
+        "alpha": 2.0 * (recipe.rank or defaults.rank),
         "kernel": 31,
         "gate": True,
         "convolution": True,

@@ -20,8 +20,8 @@ class Window(Settings):
     """How much of Whisper's 30 s input is computed."""
 
     kind: Literal["short", "full"] = "short"
-    margin_s: float = Field(0.4, ge=0, le=30)  # padding computed after the clip
-    stride: int = Field(16, ge=1, le=500)  # one stored silent position stands for this many
+    margin_s: float = Field(default=0.4, ge=0, le=30)  # padding computed after the clip
+    stride: int = Field(default=16, ge=1, le=500)  # one stored silent position stands for this many
 
 
 class Recipe(Settings):
@@ -30,34 +30,35 @@ class Recipe(Settings):
     base: str = DEFAULT_BASE
     method: str | None = None
     language: str | None = None
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
     # What is adapted
     parts: Parts | None = None
     targets: Targets | None = None
-    rank: int | None = Field(None, ge=1, le=1024)
-    alpha: float | None = Field(None, gt=0)
-    kernel: int | None = Field(None, ge=1, le=255)
+    rank: int | None = Field(default=None, ge=1, le=1024)
+    alpha: float | None = Field(default=None, gt=0)
+    kernel: int | None = Field(default=None, ge=1, le=255)
     gate: bool | None = None
     convolution: bool | None = None
-    norm_groups: int | None = Field(None, ge=1)
+    norm_groups: int | None = Field(default=None, ge=1)
+    convolution_module: bool = True  # of a Conformer trained from scratch
 
     # How it learns
-    learning_rate: float | None = Field(None, gt=0)
-    epochs: int | None = Field(None, ge=1, le=10_000)
-    batch_size: int = Field(16, ge=1, le=4096)
-    warmup: float = Field(0.1, ge=0, lt=1)
-    weight_decay: float = Field(0.01, ge=0)
+    learning_rate: float | None = Field(default=None, gt=0)
+    epochs: int | None = Field(default=None, ge=1, le=10_000)
+    batch_size: int = Field(default=16, ge=1, le=4096)
+    warmup: float = Field(default=0.1, ge=0, lt=1)
+    weight_decay: float = Field(default=0.01, ge=0)
     checkpoint: Literal["best", "last"] = "best"
-    patience: int = Field(4, ge=1)
+    patience: int = Field(default=4, ge=1)
 
     # What it learns from
     style: Literal["auto", "keep", "sentence"] = "auto"
-    join: float = Field(0.25, ge=0, le=1)
+    join: float = Field(default=0.25, ge=0, le=1)
     noise_clips: bool = True
     augment: Augmentation = Augmentation()
-    dev_share: float = Field(0.1, gt=0, lt=0.5)
-    test_share: float = Field(0.15, gt=0, lt=0.5)
+    dev_share: float = Field(default=0.1, gt=0, lt=0.5)
+    test_share: float = Field(default=0.15, gt=0, lt=0.5)
     skip_bad_rows: bool = False
     normalizer: str = "default"
 
@@ -65,5 +66,5 @@ class Recipe(Settings):
     window: Window = Window()
     device: str = "auto"
     precision: Literal["auto", "bf16", "fp32"] = "auto"
-    micro_batch_s: float | None = Field(None, gt=0)
+    micro_batch_s: float | None = Field(default=None, gt=0)
     activation_checkpointing: bool | None = None

@@ -54,6 +54,8 @@ def read_card(folder: Path) -> Card:
         card = Card.model_validate(values)
     except (ValueError, ValidationError, KeyError, TypeError) as error:
         raise damaged(folder, f"{CARD_FILE} is not a valid card") from error
+    if not any(name.endswith(".safetensors") for name in card.files):
+        raise damaged(folder, f"the name of its weights is missing from {CARD_FILE}")
     for name, digest in card.files.items():
         if Path(name).name != name or not (folder / name).is_file():
             raise damaged(folder, f"{name} is missing")

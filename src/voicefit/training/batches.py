@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from voicefit.audio import SAMPLE_RATE, Samples
+from voicefit.audio.activity import audible
 from voicefit.audio.augment import add_noise, augment, spec_mask
 from voicefit.corpus import Utterance, load_audio
 from voicefit.models import Example, SpeechModel
@@ -85,7 +86,7 @@ class Batches:
     def _samples(self, index: int) -> Samples:
         if index in self._audio:
             return self._audio[index]
-        samples = load_audio(self._utterances[index])
+        samples = audible(load_audio(self._utterances[index]))
         if self._cached_bytes + samples.nbytes <= _CACHE_BYTES:
             self._audio[index] = samples
             self._cached_bytes += samples.nbytes
@@ -116,8 +117,8 @@ class Batches:
 
 
 def _noise(length: int, rng: np.random.Generator) -> Samples:
-    """Hiss or rumble that swells and fades, at any level."""
-    level = np.full(length, 10 ** rng.uniform(-3.5, -1), np.float32)
+    """Hiss or rumble that swells and fades."""
+    level = np.full(length, 10 ** rng.uniform(-1.7, -1), np.float32)
     noise = add_noise(level, 0.0, rng, rng.uniform(0, 2)) - level
     swell = rng.random(int(rng.integers(2, 4 + 8 * length // SAMPLE_RATE))) ** rng.uniform(0, 6)
     return (noise * np.interp(np.linspace(0, len(swell) - 1, length), range(len(swell)), swell)).astype(

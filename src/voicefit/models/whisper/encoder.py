@@ -21,7 +21,8 @@ from voicefit.sites import Frames, using_frames
 POSITIONS = 1500  # of the encoder, in 30 s
 SAMPLES_PER_POSITION = 320
 _HOP, _FFT = 160, 400
-_WINDOW_STEP = 16  # windows come in few sizes, so that clips with equal ones can be decoded together
+# Windows come in few sizes, so that clips with equal ones can be decoded together: (up to, in steps of).
+_WINDOW_STEPS = ((256, 16), (512, 32), (math.inf, 64))
 _SILENT_MEL = -0.6  # what padding is worth beside speech of an ordinary level
 
 
@@ -61,7 +62,8 @@ def window_positions(samples: int, window: Window) -> int:
     if window.kind == "full":
         return POSITIONS
     wanted = _own_positions(samples + round(window.margin_s * SAMPLE_RATE))
-    return min(math.ceil(wanted / _WINDOW_STEP) * _WINDOW_STEP, POSITIONS)
+    step = next(step for below, step in _WINDOW_STEPS if wanted <= below)
+    return min(math.ceil(wanted / step) * step, POSITIONS)
 
 
 @torch.no_grad()

@@ -79,7 +79,7 @@ def project(attention: Any, states: Tensor) -> KeysValues:
 
 
 def _heads(attention: Any, states: Tensor) -> Tensor:
-    return states.unflatten(-1, (attention.num_heads, attention.head_dim)).transpose(1, 2)
+    return states.view(*states.shape[:-1], attention.num_heads, attention.head_dim).transpose(1, 2)
 
 
 def _attend(

@@ -40,6 +40,7 @@ _DECODE_BYTES = 2**30  # of cross-attention keys and values held at once
 class Whisper(SpeechModel):
     family = "whisper"
     has_decoder = True
+    has_window = True
     refresh_steps = 15
 
     network: Any
@@ -84,6 +85,10 @@ class Whisper(SpeechModel):
 
     def vocabulary_for(self, texts: Sequence[str]) -> tuple[str, ...] | None:
         return self.tokens.symbols_in(texts) or None
+
+    @property
+    def usual_clip_s(self) -> float:
+        return self.max_clip_s if self.window.kind == "full" else super().usual_clip_s
 
     def check_options(self, options: DecodeOptions) -> None:
         self.tokens.prompt(options.language)
@@ -132,7 +137,8 @@ class Whisper(SpeechModel):
             losses = (self.loss([replace(example, language=codes[index])]) for example in examples)
             return float(by_sound[index]) - sum(map(float, losses))
 
-        return codes[max(by_sound.topk(min(3, len(codes))).indices.tolist(), key=evidence)]
+        likeliest: list[int] = by_sound.topk(min(3, len(codes))).indices.tolist()
+        return codes[max(likeliest, key=evidence)]
 
     @property
     def _room(self) -> int:

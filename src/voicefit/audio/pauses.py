@@ -1,0 +1,129 @@
+"""Cutting a recording of any length at its pauses. The pieces tile it: a pause only says where to cut."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from voicefit.audio.activity import FRAMES_PER_S, HOP, has_pitch, level_db, quiet_frames, runs
+from voicefit.audio.samples import SAMPLE_RATE, Samples
+
+Levels = NDArray[np.float32]  # in dB, a frame each
+Run = tuple[int, int]  # the start and end of some frames
+
+_CLEAR_PAUSE = 30  # frames; shorter ones occur inside words
+_SURE_PAUSE = 150  # a longer pause is no better a place to cut
+_LONG_PAUSE = 300  # this much is a piece of its own, since a model invents words in it
+_KEPT = 60  # of a long pause, beside the speech
+_SHORTEST = 50
+_CLICK = 10  # a sound this short is no word
+_FAINT_DB = 20.0
+_LOOK_AHEAD_S = 4.0
+
+
+@dataclass(frozen=True)
+class Piece:
+    start: int  # samples into the recording
+    samples: Samples
+
+    @property
+    def start_s(self) -> float:
+        return self.start / SAMPLE_RATE
+
+    @property
+    def duration_s(self) -> float:
+        return len(self.samples) / SAMPLE_RATE
+
+    def cut(self, at: int) -> tuple["Piece", "Piece"]:
+        return Piece(self.start, self.samples[:at].copy()), Piece(self.start + at, self.samples[at:])
+
+
+def split_at_pauses(blocks: Iterable[Samples], usual_s: float, longest_s: float) -> Iterator[Piece]:
+    """Pieces of up to `usual_s` where the pauses allow, and never over `longest_s`.
+
+    A recording that fits in `longest_s` is cut at long pauses only.
+    """
+    rest = Piece(0, np.zeros(0, np.float32))
+    for block in blocks:
+        rest = Piece(rest.start, np.concatenate([rest.samples, block]))
+        while rest.duration_s > longest_s + _LOOK_AHEAD_S:
+            piece, rest = rest.cut(_first_cut(rest.samples, usual_s, longest_s, fits=False))
+            yield piece
+    fits = rest.start_s + rest.duration_s <= longest_s
+    while len(rest.samples):
+        piece, rest = rest.cut(_first_cut(rest.samples, longest_s if fits else usual_s, longest_s, fits))
+        yield piece
+
+
+def halve(piece: Piece) -> tuple[Piece, Piece]:
+    """At the best pause in the middle half."""
+    level = level_db(piece.samples)
+    low, high = len(level) // 4, 3 * len(level) // 4
+    pauses = [(start + low, end + low) for start, end in runs(quiet_frames(level)[low:high])]
+    start, end = max(pauses, key=lambda pause: pause[1] - pause[0], default=(low, high))
+    return piece.cut(_quietest(level, start, end) * HOP)
+
+
+def _first_cut(samples: Samples, usual_s: float, longest_s: float, fits: bool) -> int:
+    level = level_db(samples[: int((longest_s + _LOOK_AHEAD_S) * SAMPLE_RATE)])
+    usual, longest = int(usual_s * FRAMES_PER_S), int(longest_s * FRAMES_PER_S)
+    pauses = runs(quiet_frames(level))
+    needed = [_cut_at_long_pause(level, pauses, usual, longest)]
+    if not fits:
+        needed.append(_cut_at_faint_voice(samples, level, pauses, usual))
+    if cuts := [frame for frame in needed if frame]:
+        return min(min(cuts) * HOP, len(samples))
+
+    def best(limit: int, least: int) -> Run | None:
+        """The longest pause, leaning to later ones."""
+        inner = [
+            (min(end - start, _SURE_PAUSE) * (limit + start), start, min(end, start + _LONG_PAUSE, longest))
+            for start, end in pauses
+            if _SHORTEST <= start < limit - least and end - start >= least and end < len(level)
+        ]
+        return max(inner)[1:] if inner else None
+
+    pause = best(usual, _CLEAR_PAUSE) or best(longest, _CLEAR_PAUSE)
+    if len(samples) <= (usual if pause else longest) * HOP:
+        return len(samples)
+    return _quietest(level, *(pause or best(longest, 5) or (longest // 2, longest))) * HOP
+
+
+def _cut_at_long_pause(level: Levels, pauses: Sequence[Run], usual: int, longest: int) -> int | None:
+    """Just inside its start or, when the audio opens with it, just inside its end."""
+    for start, end in pauses:
+        if end - start >= _LONG_PAUSE and start + _KEPT <= usual:
+            if start > _CLICK:
+                return _quietest(level, start + _KEPT // 2, start + _KEPT)
+            if end == len(level):
+                return longest
+            return _quietest(level, min(end - _KEPT, longest - 1), min(end - _KEPT // 2, longest))
+    return None
+
+
+def _cut_at_faint_voice(samples: Samples, level: Levels, pauses: Sequence[Run], usual: int) -> int | None:
+    """Between a loud voice and a faint one, which a model would take for background and leave out."""
+    clear = [(start, end) for start, end in pauses if end - start >= _CLEAR_PAUSE and start < usual]
+    edges = [0, *chain.from_iterable(clear), min(usual, len(level))]
+    sounds = [
+        (start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if end - start > _CLICK
+    ]
+    peaks = [level[start:end].max() for start, end in sounds]
+    voices = [
+        (start, end, is_faint)
+        for (start, end), peak in zip(sounds, peaks, strict=True)
+        if not (is_faint := peak < max(peaks) - _FAINT_DB) or has_pitch(samples[start * HOP : end * HOP])
+    ]
+    for (_, end, was_faint), (start, _, is_faint) in pairwise(voices):
+        if was_faint != is_faint:
+            return _quietest(level, end, start)
+    return None
+
+
+def _quietest(level: Levels, start: int, end: int) -> int:
+    """Of equally quiet frames, the middle one."""
+    off_centre = np.abs(np.linspace(-1, 1, end - start))
+    return start + int(np.argmin(ndimage.uniform_filter1d(level, 9)[start:end] + 6 * off_centre))

@@ -1,0 +1,7 @@
+"""Speech to text."""
+
+from voicefit.recognizer.decoding import decode_recording, decode_utterances
+from voicefit.recognizer.recognizer import Recognizer
+from voicefit.recognizer.transcript import Segment, Transcript
+
+__all__ = ["Recognizer", "Segment", "Transcript", "decode_recording", "decode_utterances"]

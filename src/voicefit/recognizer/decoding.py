@@ -1,0 +1,76 @@
+"""The one decode path: split at pauses, batch, decode, join."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+
+from voicefit.audio import Samples
+from voicefit.audio.pauses import Piece, split_at_pauses
+from voicefit.corpus import Utterance, stream_utterance
+from voicefit.models import DecodeOptions, SpeechModel
+from voicefit.recognizer.pieces import decode_pieces
+from voicefit.recognizer.transcript import Segment, Transcript
+
+VERSION = 1  # of what this path writes; cached hypotheses of another version are not used
+_CLIPS_AT_ONCE = 48
+_SECONDS_AT_ONCE = 1200  # of a long recording
+
+
+def decode_recording(
+    model: SpeechModel, blocks: Iterable[Samples], options: DecodeOptions
+) -> Iterator[Segment]:
+    """Any length, holding only a few minutes of audio at a time."""
+    return _decode_long(model, _pieces(model, blocks), options)
+
+
+def decode_utterances(
+    model: SpeechModel, utterances: Sequence[Utterance], options: DecodeOptions
+) -> Iterator[tuple[int, Transcript]]:
+    """Each utterance's index and transcript, in the order that batches best. Its own language is used."""
+    by_language: dict[str | None, list[int]] = {}
+    for index in sorted(range(len(utterances)), key=lambda index: utterances[index].duration_s or 0):
+        by_language.setdefault(utterances[index].language, []).append(index)
+    for language, indices in by_language.items():
+        spoken = replace(options, language=language)
+        model.check_options(spoken)
+        for start in range(0, len(indices), _CLIPS_AT_ONCE):
+            short: dict[int, Piece] = {}
+            for index in indices[start : start + _CLIPS_AT_ONCE]:
+                pieces = _pieces(model, stream_utterance(utterances[index]))
+                first = list(islice(pieces, 2))
+                if len(first) == 1:
+                    short[index] = first[0]
+                else:
+                    yield index, Transcript.of(_decode_long(model, chain(first, pieces), spoken))
+            yield from zip(
+                short, map(Transcript.of, decode_pieces(model, list(short.values()), spoken)), strict=True
+            )
+
+
+def _pieces(model: SpeechModel, blocks: Iterable[Samples]) -> Iterator[Piece]:
+    return split_at_pauses(blocks, model.usual_clip_s, model.max_clip_s)
+
+
+def _decode_long(model: SpeechModel, pieces: Iterator[Piece], options: DecodeOptions) -> Iterator[Segment]:
+    size = 8  # the first words come soon, and then the batches fill
+    while chunk := list(islice(pieces, size)):
+        results = decode_pieces(model, chunk, options)
+        if options.language is None and (language := _main_language(results)):
+            # One short piece is often misjudged, so the first few settle it for the recording.
+            options = replace(options, language=language)
+            results = [
+                found
+                if all(each.language == language for each in found)
+                else decode_pieces(model, [piece], options)[0]
+                for piece, found in zip(chunk, results, strict=True)
+            ]
+        yield from chain.from_iterable(results)
+        size = min(2 * size, int(_SECONDS_AT_ONCE / model.usual_clip_s))
+
+
+def _main_language(results: Sequence[Sequence[Segment]]) -> str | None:
+    frames: Counter[str | None] = Counter()
+    for segment in chain.from_iterable(results):
+        frames[segment.language] += round(100 * (segment.end_s - segment.start_s))
+    return max(frames, key=frames.__getitem__, default=None)

@@ -1,0 +1,139 @@
+"""Speech to text with one base and one adapter, or none."""
+
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from voicefit.adapted import load_adapter
+from voicefit.audio import SAMPLE_RATE, Samples, stream_audio
+from voicefit.corpus import Utterance, language_code
+from voicefit.errors import VoicefitError, unknown
+from voicefit.models import DecodeOptions, SpeechModel, choose_compute, load_model
+from voicefit.progress import SILENT, Progress
+from voicefit.recipe import DEFAULT_BASE, Window
+from voicefit.recognizer.decoding import decode_recording, decode_utterances
+from voicefit.recognizer.transcript import Segment, Transcript
+from voicefit.store.card import Card, read_card
+
+Audio = str | Path | bytes | Samples  # a file, a file's content, or mono samples at 16 kHz
+MAX_BEAM_SIZE, MAX_WORDS = 16, 1000
+
+
+class Recognizer:
+    """Bound for life to one adapter or none, and safe to share between threads.
+
+    With only an `adapter`, loads the base that it was trained on. `window` is Whisper's: by default "full"
+    for a bare base, and what an adapter was trained with.
+    """
+
+    def __init__(
+        self,
+        base: str | Path | None = None,
+        adapter: str | Path | None = None,
+        *,
+        window: str | None = None,
+        device: str = "auto",
+        precision: str = "auto",
+    ) -> None:
+        if window not in (None, "short", "full"):
+            raise unknown("window", window, ("short", "full"))
+        name, revision = str(base or DEFAULT_BASE), None
+        if adapter is not None:
+            trained_on = read_card(Path(adapter)).base
+            if base is None or name == trained_on.name:
+                name, revision = trained_on.name, trained_on.revision
+        self._base = load_model(name, choose_compute(device, precision), revision)
+        if window is not None and not self._base.has_window:
+            raise VoicefitError(f"Only Whisper has a window to choose, and {name} is not one. Leave it out.")
+        self._window = window
+        self._bind(adapter)
+
+    def with_adapter(self, adapter: str | Path | None) -> "Recognizer":
+        """A new recogniser over the same frozen weights. This one is unchanged."""
+        other = copy.copy(self)
+        other._bind(adapter)
+        return other
+
+    def transcribe(
+        self,
+        audio: Audio,
+        *,
+        language: str | None = None,
+        beam_size: int = 1,
+        words: Sequence[str] = (),
+        word_times: bool = False,
+        channel: int | None = None,
+    ) -> Transcript:
+        """Any length. `language` is the adapter's unless given; "auto", or a bare base, detects it."""
+        options = self.options(language, beam_size, words, word_times)
+        return Transcript.of(self.stream(audio, options, channel))
+
+    def stream(self, audio: Audio, options: DecodeOptions, channel: int | None = None) -> Iterator[Segment]:
+        """The segments as they are decoded."""
+        return decode_recording(self.model, _blocks(audio, channel), options)
+
+    def transcribe_all(
+        self,
+        utterances: Sequence[Utterance],
+        *,
+        language: str | None = None,
+        beam_size: int = 1,
+        words: Sequence[str] = (),
+        progress: Progress = SILENT,
+    ) -> list[Transcript]:
+        """In batches. The language is the one given, or else each utterance's own, or else the adapter's."""
+        options = self.options(language, beam_size, words)
+        spoken = [
+            u if u.language and not language else replace(u, language=options.language) for u in utterances
+        ]
+        found: dict[int, Transcript] = {}
+        with progress.task("Transcribing") as update:
+            for index, transcript in decode_utterances(self.model, spoken, options):
+                found[index] = transcript
+                update(len(found), len(spoken))
+        return [found[index] for index in range(len(spoken))]
+
+    def options(
+        self,
+        language: str | None = None,
+        beam_size: int = 1,
+        words: Sequence[str] = (),
+        word_times: bool = False,
+    ) -> DecodeOptions:
+        """Checked options for `stream`."""
+        if not 1 <= beam_size <= MAX_BEAM_SIZE:
+            raise VoicefitError(
+                f"A beam of {beam_size} is out of range. Choose 1 (greedy) to {MAX_BEAM_SIZE}."
+            )
+        if isinstance(words, str) or len(words) > MAX_WORDS:
+            raise VoicefitError(f"Give the words to favour as a list of at most {MAX_WORDS}.")
+        if language is None and self.card is not None:
+            language = self.card.language
+        code = None if language in (None, "auto") else language_code(language or "")
+        favoured = tuple(word.strip() for word in words if word.strip())
+        options = DecodeOptions(code, beam_size, favoured, word_times)
+        self.model.check_options(options)
+        return options
+
+    def _bind(self, adapter: str | Path | None) -> None:
+        self.card: Card | None = None
+        self.model: SpeechModel = self._base
+        if adapter is not None:
+            adapted, self.card = load_adapter(self._base, Path(adapter), self._window)
+            self.model = adapted.model
+        elif self._window == "short":
+            self.model = self._base.view(Window(kind="short"))
+
+
+def _blocks(audio: Audio, channel: int | None) -> Iterable[Samples]:
+    if not isinstance(audio, np.ndarray):
+        return stream_audio(Path(audio) if isinstance(audio, str) else audio, channel=channel)
+    if audio.ndim != 1 or audio.dtype.kind != "f" or channel or not np.isfinite(audio).all():
+        raise VoicefitError(
+            "Give samples as one channel of finite floats at 16 kHz, or give the file's path."
+        )
+    step = 30 * SAMPLE_RATE
+    return (audio[start : start + step].astype(np.float32) for start in range(0, len(audio), step))

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tiny import babble
+
+from voicefit.audio.activity import has_pitch, is_steady
+from voicefit.audio.pauses import Piece, halve, split_at_pauses
+
+
+def noise(duration_s, level=1e-3, seed=0):
+    return np.random.default_rng(seed).normal(0, level, int(16000 * duration_s)).astype(np.float32)
+
+
+def split(samples, block=100_000):
+    blocks = (samples[start : start + block] for start in range(0, len(samples), block))
+    return list(split_at_pauses(blocks, 12, 30))
+
+
+@settings(max_examples=15)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["voice", "noise", "zeros"]), st.floats(0.01, 40)), min_size=1, max_size=6
+    )
+)
+def test_pieces_tile_any_recording_and_fit_the_model(parts):
+    make = {"voice": babble, "noise": noise, "zeros": lambda duration_s: noise(duration_s, 0)}
+    samples = np.concatenate([make[kind](duration_s) for kind, duration_s in parts])
+    pieces = split(samples)
+    assert np.array_equal(np.concatenate([piece.samples for piece in pieces]), samples)
+    assert [piece.start for piece in pieces] == np.cumsum(
+        [0] + [len(p.samples) for p in pieces[:-1]]
+    ).tolist()
+    assert all(0 < piece.duration_s <= 30 for piece in pieces)
+
+
+@pytest.mark.parametrize("gain", [1, 0.003])
+def test_cuts_fall_in_the_pauses_at_any_level(gain):
+    rng = np.random.default_rng(0)
+    parts = [
+        part for i in range(20) for part in (babble(rng.uniform(1, 6), i), noise(rng.uniform(0.5, 5), seed=i))
+    ]
+    ends = np.cumsum([len(part) for part in parts])
+    cuts = [piece.start for piece in split(gain * np.concatenate(parts))[1:]]
+    assert len(cuts) >= 10
+    assert all(np.searchsorted(ends, cut) % 2 for cut in cuts)
+
+
+def test_what_fits_the_model_is_cut_at_long_pauses_only():
+    assert len(split(np.concatenate([babble(14), noise(2), babble(14)]))) == 1
+    pieces = split(np.concatenate([babble(10), noise(9), babble(11)]))
+    assert [is_steady(piece.samples) for piece in pieces] == [False, True, False]
+
+
+def test_a_faint_voice_between_loud_ones_is_a_piece_of_its_own():
+    pause = noise(0.8, 1e-5)
+    pieces = split(np.concatenate([babble(3), pause, 0.02 * babble(5), pause, babble(25)]))
+    assert 3 < pieces[1].start_s < 3.8
+    assert 8.8 < pieces[2].start_s < 9.6
+
+
+def test_halving_prefers_a_pause():
+    first, second = halve(Piece(5, np.concatenate([babble(3), noise(0.6), babble(6)])))
+    assert 3 < first.duration_s < 3.6
+    assert second.start == 5 + len(first.samples)
+
+
+def test_hiss_and_silence_are_steady_and_a_faint_voice_is_not():
+    assert is_steady(noise(20, 0))
+    assert is_steady(noise(20, 0.2))
+    assert is_steady(noise(1))
+    held_vowel = sum(np.sin(2 * np.pi * 130 * k * np.arange(32_000) / 16000) / k for k in range(1, 20))
+    assert not is_steady(0.1 * held_vowel.astype(np.float32) + noise(2))
+    assert not is_steady(np.concatenate([noise(10, 1e-5), 1e-3 * babble(0.4), noise(10, 1e-5)]))
+
+
+def test_a_voice_has_a_pitch_and_bursts_of_noise_have_none():
+    assert has_pitch(1e-3 * babble(2))
+    assert not has_pitch(noise(5, 0.1) * np.abs(np.sin(np.arange(80_000) / 2000)).astype(np.float32))

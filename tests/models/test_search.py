@@ -1,0 +1,59 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+from voicefit.models import DecodeOptions
+from voicefit.models.search import search
+from voicefit.models.word_times import group_words, monotonic_starts
+
+END = 0
+
+
+def run(table, options, bound=12):
+    """`table[last token]` is the next token's probabilities; the start reads row 0."""
+    logits = torch.tensor(table).log()
+    encode = {"two": [2], "Two": [2]}.__getitem__
+    return search(logits[:1], lambda _, tokens: logits[list(tokens)], END, [bound], options, encode)[0]
+
+
+TRAP = [[0, 0.55, 0.45, 0], [0.3, 0.1, 0.2, 0.4], [0.98, 0.01, 0.005, 0.005], [0.4, 0.2, 0.2, 0.2]]
+
+
+def test_a_beam_finds_what_greedy_misses():
+    assert run(TRAP, DecodeOptions()).tokens == (1, 3)
+    assert run(TRAP, DecodeOptions(beam_size=2)).tokens == (2,)
+
+
+def test_a_favoured_word_wins_a_close_call_only():
+    assert run(TRAP, DecodeOptions(words=("two",))).tokens == (2,)
+    assert run([[0, 0.99, 0.01], [1.0, 0, 0], [1.0, 0, 0]], DecodeOptions(words=("two",))).tokens == (1,)
+
+
+def test_a_loop_stops_at_the_bound_and_ends_once_repeats_are_limited():
+    table = [[0, 1.0, 0], [0.1, 0, 0.9], [0.1, 0.9, 0]]
+    looping = run(table, DecodeOptions())
+    assert (len(looping.tokens), looping.finished) == (12, False)
+    limited = run(table, DecodeOptions(max_repeats=2))
+    assert (limited.tokens, limited.finished) == ((1, 2, 1, 2), True)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_monotonic_path_is_the_best_of_all(seed):
+    affinity = np.random.default_rng(seed).normal(size=(4, 7))
+
+    def total(starts):
+        return sum(affinity[row, a:b].sum() for row, (a, b) in enumerate(itertools.pairwise([*starts, 7])))
+
+    best = max(total([0, *cuts]) for cuts in itertools.combinations_with_replacement(range(8), 3))
+    assert total(monotonic_starts(affinity)) == pytest.approx(best)
+
+
+def test_tokens_group_into_words_and_whole_characters():
+    pieces = [b" Hel", b"lo", b",", b" \xe6\x97", b"\xa5", b"\xe6\x9c\xac"]
+    spans_s = [(index, index + 1) for index in range(6)]
+    words = group_words(
+        range(6), spans_s, lambda ids: b"".join(pieces[i] for i in ids).decode(errors="replace")
+    )
+    assert [(w.text, w.start_s, w.end_s) for w in words] == [(" Hello,", 0, 2), (" 日", 3, 5), ("本", 5, 6)]

@@ -1,0 +1,123 @@
+"""Our Whisper path against stock Transformers, and the short window against the 30 s one."""
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+from voicefit.corpus import load_audio, read_corpus
+from voicefit.errors import VoicefitError
+from voicefit.models import DecodeOptions, Example, choose_compute, load_model
+from voicefit.models.whisper import encoder
+from voicefit.recipe import Window
+
+FP32 = choose_compute("cpu", "fp32")
+TINY = "openai/whisper-tiny"
+
+
+def stock(name, clips):
+    processor = WhisperProcessor.from_pretrained(name)
+    features = processor.feature_extractor(clips, sampling_rate=16000, return_tensors="pt").input_features
+    return WhisperForConditionalGeneration.from_pretrained(name), processor.tokenizer, features
+
+
+@pytest.mark.parametrize("duration_s", [0.013, 1.234, 29.99, 30])
+@pytest.mark.parametrize("variant", ["whisper", "whisper-en", "whisper-v3"])
+def test_the_full_window_gives_the_stock_loss(variant, duration_s, tiny_base):
+    clip = tiny.babble(duration_s)
+    network, tokenizer, features = stock(tiny_base(variant), [clip])
+    names = ["startoftranscript", *([] if variant == "whisper-en" else ["nl", "transcribe"]), "notimestamps"]
+    prompt = tokenizer.convert_tokens_to_ids([f"<|{name}|>" for name in names])
+    labels = [*tokenizer.encode(" Één kat.", add_special_tokens=False), tokenizer.eos_token_id]
+    logits = network(features, decoder_input_ids=torch.tensor([prompt + labels[:-1]])).logits[
+        0, len(prompt) - 1 :
+    ]
+    expected = torch.nn.functional.cross_entropy(logits, torch.tensor(labels), reduction="sum")
+    example = Example(clip, "Één kat.", "en" if variant == "whisper-en" else "nl")
+    torch.testing.assert_close(load_model(tiny_base(variant), FP32).loss([example])[0], expected.detach())
+
+
+def test_a_margin_that_reaches_30_s_is_the_full_window(tiny_base):
+    base, examples = load_model(tiny_base(), FP32), [Example(tiny.babble(1), "Go.", "en")]
+    torch.testing.assert_close(base.view(Window(margin_s=30)).loss(examples), base.loss(examples))
+
+
+def test_stored_silence_stands_in_for_the_padding(tiny_base, monkeypatch):
+    """For a clip that is itself that silence, and with every position kept, the short window is exact."""
+    monkeypatch.setattr(encoder, "_SILENT_MEL", -1.5)
+    base, examples = load_model(tiny_base(), FP32), [Example(np.zeros(9000, np.float32), "Go.", "en")]
+    torch.testing.assert_close(base.view(Window(stride=1)).loss(examples), base.loss(examples))
+
+
+def test_a_control_token_typed_in_a_transcript_stays_text(tiny_base):
+    tokens = load_model(tiny_base(), FP32).tokens
+    ids = tokens.encode("a <|endoftext|> <|nl|>")
+    assert max(ids) < tokens.end
+    assert tokens.decode(ids) == " a <|endoftext|> <|nl|>"
+
+
+def test_an_adapter_may_write_the_symbols_it_was_taught(tiny_base):
+    base = load_model(tiny_base(), FP32)
+    assert base.vocabulary_for(["No tags."]) is None
+    assert base.vocabulary_for(["So [cough] yes."]) == ("[", "]")
+    bias = torch.zeros(base.network.config.vocab_size)
+    bias[base.tokens.symbols["["]] = 100
+    base.network.proj_out.bias = torch.nn.Parameter(bias, requires_grad=False)
+    for vocabulary, writes in [(None, False), (("[",), True)]:
+        text = base.view(Window(), vocabulary).decode([tiny.babble(0.3)], DecodeOptions("en"))[0].text
+        assert ("[" in text) is writes
+
+
+@pytest.mark.parametrize(("variant", "language"), [("whisper", "yue"), ("whisper-en", "nl")])
+def test_a_language_that_the_base_lacks_is_refused(variant, language, tiny_base):
+    with pytest.raises(VoicefitError, match=f"does not know the language '{language}'.*en"):
+        load_model(tiny_base(variant), FP32).check_options(DecodeOptions(language))
+
+
+@pytest.mark.parametrize("beam_size", [1, 3])
+def test_rows_filled_to_a_fixed_number_decode_the_same(beam_size, tiny_base, monkeypatch):
+    """That is how a GPU decodes."""
+    from voicefit.models.whisper import model as module
+
+    model, options = load_model(tiny_base(), FP32).view(Window()), DecodeOptions("en", beam_size)
+    clips = [tiny.babble(0.3 + index / 30, index) for index in range(3)]
+    expected, plain = [each.text for each in model.decode(clips, options)], module.Stepper
+    monkeypatch.setattr(module, "Stepper", lambda network, encoded, _: plain(network, encoded, 16))
+    assert [each.text for each in model.decode(clips, options)] == expected
+
+
+@pytest.fixture(scope="module")
+def children(data):
+    rows = read_corpus(data / "speechocean762" / "children-train.jsonl").utterances[::29]
+    return [load_audio(row) for row in rows]
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(("name", "beam_size"), [(TINY, 1), (TINY, 3), (f"{TINY}.en", 1)])
+def test_real_weights_give_the_stock_text(name, beam_size, children):
+    network, tokenizer, features = stock(name, children[:3])
+    tokens = network.generate(
+        features, num_beams=beam_size, **({} if name.endswith(".en") else {"language": "en"})
+    )
+    expected = [text.strip() for text in tokenizer.batch_decode(tokens, skip_special_tokens=True)]
+    assert [
+        each.text for each in load_model(name, FP32).decode(children[:3], DecodeOptions("en", beam_size))
+    ] == expected
+
+
+@pytest.mark.real
+def test_real_transcripts_do_not_depend_on_their_batch(children):
+    model, options = load_model(TINY).view(Window()), DecodeOptions("en")
+    assert [each.text for each in model.decode(children, options)] == [
+        model.decode([clip], options)[0].text for clip in children
+    ]
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    ("corpus", "language"), [("digits/train.csv", "en"), ("dutch-one-speaker/train.jsonl", "nl")]
+)
+def test_the_language_is_found_from_sound_and_text(corpus, language, data):
+    examples = [Example(load_audio(row), row.text) for row in read_corpus(data / corpus).utterances[::200]]
+    assert load_model(TINY).detect_language(examples) == language

@@ -1,0 +1,50 @@
+import pytest
+
+from voicefit.errors import VoicefitError
+from voicefit.recipe import METHODS, Recipe, load_recipe, resolve
+from voicefit.recipe.loading import PRESETS, parse_assignments
+
+
+def test_settings_lie_over_a_file_without_clearing_its_tables(tmp_path):
+    (tmp_path / "r.toml").write_text("epochs = 2\nrank = 4\n[augment]\nnoise = 0.5\n", encoding="utf-8-sig")
+    given = parse_assignments(
+        ["epochs=3", "learning_rate=1e-3", "language=no", "augment.noise_snr_db=[5, 9]"]
+    )
+    recipe = load_recipe(tmp_path / "r.toml", given)
+    assert (recipe.epochs, recipe.rank, recipe.learning_rate, recipe.language) == (3, 4, 1e-3, "no")
+    assert (recipe.augment.noise, recipe.augment.noise_snr_db) == (0.5, (5, 9))
+    assert recipe.augment.speed == Recipe().augment.speed
+    assert load_recipe(recipe) == recipe
+
+
+@pytest.mark.parametrize(
+    ("assignments", "message"),
+    [
+        ("epoch=3", "Did you mean epochs"),
+        ("epochs", "KEY=VALUE"),
+        ("epochs=0", "epochs='0'"),
+        ("learning_rate=nan", "learning_rate"),
+        ("method=qora", "Choose one of: lora"),
+        ("normalizer=basic", "whisper-english"),
+        ("method=lora kernel=15", "no setting kernel=15. It is for: gc-lora"),
+        ("method=gc-lora parts=decoder", "no setting parts"),
+        ("method=full rank=4", "no setting rank"),
+        ("method=gc-lora kernel=32", "odd"),
+        ("method=gc-lora norm_groups=3", "must divide"),
+    ],
+)
+def test_a_bad_setting_is_named(assignments, message):
+    with pytest.raises(VoicefitError, match=message):
+        load_recipe(None, parse_assignments(assignments.split()))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_without_a_decoder_the_encoder_is_the_default(method):
+    assert resolve(Recipe(method=method), has_decoder=False).parts == "encoder"
+
+
+def test_the_presets_hold_the_papers_settings():
+    assert set(PRESETS) == {"gc-lora-paper", "per-patient-paper"}
+    gc, patient = load_recipe("gc-lora-paper"), load_recipe("per-patient-paper")
+    assert (gc.method, gc.rank, gc.kernel, gc.learning_rate, gc.epochs) == ("gc-lora", 8, 31, 1e-4, 10)
+    assert (patient.rank, patient.targets, patient.epochs, patient.checkpoint) == (16, "attention", 5, "last")

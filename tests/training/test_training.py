@@ -1,0 +1,155 @@
+import numpy as np
+import pytest
+import tiny
+import torch
+from tiny.corpus import write_corpus
+
+from voicefit.adapted import fresh_adapter
+from voicefit.corpus import read_corpus, with_duration
+from voicefit.errors import VoicefitError
+from voicefit.models import Example, choose_compute, load_model
+from voicefit.recipe import load_recipe, resolve
+from voicefit.training import Batches, loop, train
+from voicefit.training.gradients import Accumulator
+
+EXAMPLES = [Example(tiny.babble(0.4 + i / 5, i), "a b " * i + "c", "en") for i in range(5)]
+AUGMENTED = {"join": 0.5, "augment": {"speed": 0.5, "noise": 0.5, "spec": 0.5}}
+
+
+@pytest.fixture(scope="module")
+def rows(tmp_path_factory):
+    corpus = write_corpus(tmp_path_factory.mktemp("corpus"), clips=10)
+    return [with_duration(row) for row in read_corpus(corpus).utterances]
+
+
+@pytest.fixture(scope="module")
+def start(tiny_base, rows):
+    base = load_model(tiny_base(), choose_compute("cpu", "fp32"))
+
+    def make(epochs=3, **settings):
+        recipe = load_recipe(None, {"batch_size": 4, **settings})
+        adapted = fresh_adapter(base, resolve(recipe), recipe.window, seed=recipe.seed, steps=3 * epochs)
+        return adapted, Batches(rows, adapted.model, recipe, epochs), recipe
+
+    return make
+
+
+def gradients(adapted):
+    return {name: weight.grad for name, weight in adapted.trainable().items()}
+
+
+def test_each_epoch_takes_every_clip_once_and_the_longest_batch_comes_first(start):
+    batches = start()[1]
+    epochs = [[batches.indices(3 * epoch + step) for step in range(3)] for epoch in range(3)]
+    assert all(sorted(index for batch in epoch for index in batch) == list(range(10)) for epoch in epochs)
+    assert epochs[0] != epochs[1]
+    assert batches.duration_s(0) == max(map(batches.duration_s, range(3)))
+
+
+def test_joined_clips_keep_every_word(start, rows):
+    batches = start(join=1.0)[1]
+    for step in range(9):
+        examples = [example for example in batches.examples(step) if example.text]
+        assert len(examples) < len(batches.indices(step))
+        words = sorted(word for index in batches.indices(step) for word in rows[index].text.split())
+        assert sorted(word for example in examples for word in example.text.split()) == words
+
+
+def test_augmentation_follows_the_seed_and_the_step(start):
+    def sound(seed, step):
+        return np.concatenate(
+            [example.samples for example in start(seed=seed, **AUGMENTED)[1].examples(step)]
+        )
+
+    assert np.array_equal(sound(1, 4), sound(1, 4))
+    assert not np.array_equal(sound(1, 4), sound(2, 4))
+
+
+def test_micro_batches_give_the_whole_batchs_gradient(start):
+    whole, pieces = start()[0], start(micro_batch_s=0.1)
+    expected = whole.model.loss(EXAMPLES).sum() / sum(len(example.text) + 2 for example in EXAMPLES)
+    expected.backward()
+    assert Accumulator(pieces[0].model, pieces[2]).backward(EXAMPLES) == pytest.approx(expected.item())
+    torch.testing.assert_close(gradients(pieces[0]), gradients(whole))
+
+
+def test_the_micro_batch_shrinks_when_memory_runs_out(start):
+    (roomy, _, recipe), cramped = start(), start()[0]
+    Accumulator(roomy.model, recipe).backward(EXAMPLES)
+    loss = cramped.model.loss
+
+    def limited(examples):
+        if len(examples) > 1 and len(examples[0].samples) < 19000:  # some pieces succeed first
+            raise torch.OutOfMemoryError
+        if len(examples) > 2:
+            raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
+        return loss(examples)
+
+    cramped.model.loss = limited
+    Accumulator(cramped.model, recipe).backward(EXAMPLES)
+    torch.testing.assert_close(gradients(cramped), gradients(roomy))
+
+
+def test_when_not_even_one_clip_fits_checkpointing_is_tried_and_then_the_user_told(start):
+    adapted, _, recipe = start()
+
+    def never(examples):
+        raise torch.OutOfMemoryError
+
+    adapted.model.loss = never
+    accumulator = Accumulator(adapted.model, recipe)
+    with pytest.raises(VoicefitError, match="Memory ran out"):
+        accumulator.backward(EXAMPLES)
+    assert accumulator.checkpointing
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("method", ["gc-lora+lora", "adalora", "full"])
+def test_a_run_stopped_at_any_step_resumes_to_the_same_weights(method, start, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "_SAVE_EVERY_S", 0)
+
+    def run(checkpoint=None, stop_at=None):
+        adapted, batches, recipe = start(method=method, **AUGMENTED)
+        adapted.model.refresh_steps, examples = 2, batches.examples
+
+        def interrupted(step):
+            if step == stop_at:
+                raise Killed
+            return examples(step)
+
+        batches.examples = interrupted
+        history = train(adapted, batches, recipe, 0.01, {3: 0.5, 6: 0.2, 9: 0.3}.get, checkpoint)
+        return adapted.tensors(), history.losses, history.chosen_step, history.clips
+
+    expected = run()
+    for step in (1, 3, 5, 8):
+        with pytest.raises(Killed):
+            run(tmp_path / "state", step)
+    for _ in range(2):  # the second time, training is already over
+        torch.testing.assert_close(run(tmp_path / "state"), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("settings", "chosen", "last"),
+    [({}, 6, 12), ({"patience": 2}, 6, 12), ({"patience": 1}, 6, 9), ({"checkpoint": "last"}, 12, 12)],
+)
+def test_the_weights_left_on_are_the_chosen_steps(settings, chosen, last, start):
+    (adapted, batches, recipe), seen = start(epochs=4, **settings), {}
+
+    def evaluate(step):
+        seen[step] = {name: tensor.clone() for name, tensor in adapted.tensors().items()}
+        return {3: 0.5, 6: 0.2, 9: 0.3, 12: 0.4}[step]
+
+    history = train(adapted, batches, recipe, 0.01, evaluate)
+    assert (history.chosen_step, history.step) == (chosen, last)
+    torch.testing.assert_close(adapted.tensors(), seen[chosen], rtol=0, atol=0)
+
+
+def test_a_weight_that_the_network_never_uses_stops_the_run(start):
+    adapted, batches, recipe = start()
+    adapted.model.network.idle = torch.nn.Parameter(torch.zeros(1))
+    with pytest.raises(VoicefitError, match="never uses idle"):
+        train(adapted, batches, recipe, 0.01)
