@@ -1,1 +1,52 @@
-"""Adapt a pretrained speech recogniser to the voices it fails on."""
+"""Adapt a pretrained speech recogniser to the voices it fails on.
+
+The names here mirror the commands. Each is imported on first use, so that scoring loads no torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from voicefit.corpus import convert, read_corpus, split
+    from voicefit.errors import VoicefitError
+    from voicefit.progress import Progress
+    from voicefit.recipe import Recipe
+    from voicefit.recognizer import Recognizer
+    from voicefit.runs.evaluation import evaluate
+    from voicefit.runs.inspection import check
+    from voicefit.runs.workflow import adapt
+    from voicefit.scoring import score
+
+__all__ = [
+    "Progress",
+    "Recipe",
+    "Recognizer",
+    "VoicefitError",
+    "adapt",
+    "check",
+    "convert",
+    "evaluate",
+    "read_corpus",
+    "score",
+    "split",
+]
+
+_HOMES = {
+    "Progress": "progress",
+    "Recipe": "recipe",
+    "Recognizer": "recognizer",
+    "VoicefitError": "errors",
+    "adapt": "runs.workflow",
+    "check": "runs.inspection",
+    "convert": "corpus",
+    "evaluate": "runs.evaluation",
+    "read_corpus": "corpus",
+    "score": "scoring",
+    "split": "corpus",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'voicefit' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"voicefit.{_HOMES[name]}"), name)

@@ -1,8 +1,7 @@
-"""`voicefit check`, and the printing of faults."""
+"""`voicefit check`."""
 
 from __future__ import annotations
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
@@ -11,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
-from voicefit.cli.console import err, out, print_json
+from voicefit.cli.console import out, print_json, printable
 from voicefit.cli.options import ChannelOption, ColumnOption, JsonOption, parse_columns
+from voicefit.cli.progress import ConsoleProgress
 from voicefit.errors import VoicefitError
 
 if TYPE_CHECKING:
@@ -40,13 +39,7 @@ def check(
     if language is not None and base is None:
         raise VoicefitError("--language only tells a model what to listen for. Add --base, or leave it out.")
     columns = parse_columns(column)
-    bar = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*bar, console=err, transient=True, disable=not err.is_terminal) as progress:
-        task = progress.add_task("Checking", total=None)
-
-        def on_progress(done: int, total: int) -> None:
-            progress.update(task, completed=done, total=total)
-
+    with ConsoleProgress().task("Checking") as on_progress:
         if base is None:
             result = _check_alone(data, columns, channel, on_progress)
         else:
@@ -79,7 +72,7 @@ def _check_alone(
     return check_corpora([(None, read_corpus(path, columns, channel)) for path in paths], None, on_progress)
 
 
-def print_faults(faults: Iterable[Fault], console: Console = err) -> None:
+def print_faults(faults: Iterable[Fault], console: Console) -> None:
     """Faults grouped by kind, errors last. Past the first few of a kind, only their places are given."""
     groups: defaultdict[tuple[bool, str], list[Fault]] = defaultdict(list)
     for fault in faults:
@@ -93,7 +86,7 @@ def print_faults(faults: Iterable[Fault], console: Console = err) -> None:
         ]
         if rest := group[_IN_FULL:]:
             lines += [f"and {len(rest):,} more (`voicefit check --json` gives each in full):", *_places(rest)]
-        console.print("".join(f"  {_printable(line)}\n" for line in lines))
+        console.print("".join(f"  {printable(line)}\n" for line in lines))
 
 
 def _places(faults: Sequence[Fault]) -> list[str]:
@@ -114,7 +107,7 @@ def _places(faults: Sequence[Fault]) -> list[str]:
 def _print_summary(corpus: CheckedCorpus) -> None:
     speakers = _count(len(corpus.speakers), "speaker") if corpus.speakers else "speakers not named"
     unusable = f"; {_count(corpus.unusable_rows, 'row')} cannot be used" if corpus.unusable_rows else ""
-    out.print(_printable(str(corpus.path)), style="bold")
+    out.print(printable(str(corpus.path)), style="bold")
     out.print(
         f"  {_count(len(corpus.utterances), 'usable clip')}, {corpus.hours:.2f} hours "
         f"({corpus.hours * 60:,.1f} minutes), {speakers}{unusable}"
@@ -135,16 +128,11 @@ def _print_suspects(suspects: Sequence[Suspect]) -> None:
             "Transcripts most likely to be wrong, worst first. Listen before changing any.", style="bold"
         )
         for suspect in suspects:
-            out.print(_printable(f"  {suspect.origin or suspect.id} (score {suspect.score:.2f})"))
-            out.print(_printable(f"    text:  {suspect.text}"))
-            out.print(_printable(f"    heard: {suspect.heard}"))
+            out.print(printable(f"  {suspect.origin or suspect.id} (score {suspect.score:.2f})"))
+            out.print(printable(f"    text:  {suspect.text}"))
+            out.print(printable(f"    heard: {suspect.heard}"))
         out.print()
 
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _printable(text: str) -> str:
-    """A user's text with whatever a terminal would act on, or could not encode, spelled out."""
-    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") else char for char in text)

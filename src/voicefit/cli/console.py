@@ -2,6 +2,7 @@
 
 import json
 import sys
+import unicodedata
 
 from rich.console import Console
 
@@ -11,3 +12,8 @@ err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr
 
 def print_json(value: object) -> None:
     sys.stdout.write(json.dumps(value, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def printable(text: str) -> str:
+    """A user's text with whatever a terminal would act on, or could not encode, spelled out."""
+    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") else char for char in text)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,11 +10,13 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from voicefit.cli.console import printable
+
 if TYPE_CHECKING:
     from voicefit.scoring import Comparison, Score
 
 _FEW_SPEAKERS = 12
-_VERDICT_STYLES = {"better": "bold green", "inconclusive": "yellow", "worse": "bold red"}
+VERDICT_STYLES = {"better": "bold green", "inconclusive": "yellow", "worse": "bold red"}
 
 
 def score_tables(
@@ -62,13 +63,13 @@ def _comparison(result: Comparison) -> Group:
     relative = "" if result.relative is None else f", {result.relative:+.1%} relative"
     return Group(
         _plain(f"{result.other.name} against {result.baseline.name}: ").append(
-            result.verdict, _VERDICT_STYLES[result.verdict]
+            result.verdict, VERDICT_STYLES[result.verdict]
         ),
         Text(
             f"  {result.metric.upper()} {100 * result.difference:+.2f} points "
             f"(95% interval {100 * low:+.2f} to {100 * high:+.2f}){relative}\n"
-            f"  Bootstrap over {result.resampled}: {_p(result.bootstrap_p)}\n"
-            f"  MAPSSWE: {_p(result.mapsswe_p)} (Z {result.z:.3f}, segments {result.segments:,})"
+            f"  Bootstrap over {result.resampled}: {describe_p(result.bootstrap_p)}\n"
+            f"  MAPSSWE: {describe_p(result.mapsswe_p)} (Z {result.z:.3f}, segments {result.segments:,})"
         ),
     )
 
@@ -83,12 +84,12 @@ def _table(label: str, *figures: str) -> Table:
 
 def _plain(text: str) -> Text:
     """A user's text, with no character that a terminal would act on."""
-    return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", "\ufffd", text))
+    return Text(printable(text))
 
 
 def _unit(score: Score) -> str:
     return "Words" if score.metric == "wer" else "Characters"
 
 
-def _p(value: float) -> str:
+def describe_p(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"

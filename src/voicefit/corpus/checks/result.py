@@ -32,6 +32,10 @@ class Suspect:
     heard: str
     score: float
 
+    def to_json(self) -> dict[str, Any]:
+        place = {"file": self.origin and str(self.origin.file), "row": self.origin and self.origin.row}
+        return {"id": self.id, **place, "text": self.text, "heard": self.heard, "score": self.score}
+
 
 @dataclass(frozen=True, slots=True)
 class Bin:
@@ -76,11 +80,7 @@ class CheckedCorpus:
             "hours": self.hours,
             "speakers": len(self.speakers),
             "histogram": [asdict(each) for each in self.histogram],
-            "faults": [
-                {"severity": fault.severity, "kind": fault.kind, "message": fault.message}
-                | _place(fault.utterance_id, fault.origin)
-                for fault in self.faults
-            ],
+            "faults": [fault.to_json() for fault in self.faults],
         }
 
 
@@ -106,12 +106,5 @@ class CheckResult:
             "errors": len(self.errors),
             "warnings": len(self.warnings),
             "corpora": [corpus.to_json() for corpus in self.corpora],
-            "suspects": [
-                _place(each.id, each.origin) | {"text": each.text, "heard": each.heard, "score": each.score}
-                for each in self.suspects
-            ],
+            "suspects": [suspect.to_json() for suspect in self.suspects],
         }
-
-
-def _place(utterance_id: str | None, origin: Origin | None) -> dict[str, Any]:
-    return {"id": utterance_id, "file": origin and str(origin.file), "row": origin and origin.row}

@@ -38,9 +38,13 @@ def _finished(sheet: Sheet) -> CheckedCorpus:
         sheet.role,
         utterances=tuple(row.utterance for row in usable),
         digests={row.utterance.id: row.sound.digest for row in usable if row.sound},
-        faults=tuple(sorted(faults, key=_file_and_row)),
+        faults=in_reading_order(faults),
         unusable_rows=len(unread) + len(sheet.rows) - len(usable),
     )
+
+
+def in_reading_order(faults: Sequence[Fault]) -> tuple[Fault, ...]:
+    return tuple(sorted(faults, key=_file_and_row))
 
 
 def _file_and_row(fault: Fault) -> tuple[str, int]:

@@ -1,0 +1,114 @@
+"""`voicefit adapt` and `voicefit demo`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich import box
+from rich.table import Table
+
+from voicefit.cli.console import out as stdout
+from voicefit.cli.console import print_json, printable
+from voicefit.cli.model_options import NORMALIZER_HELP
+from voicefit.cli.options import (
+    ChannelOption,
+    ColumnOption,
+    JsonOption,
+    OverwriteOption,
+    SkipBadRowsOption,
+    parse_columns,
+)
+from voicefit.cli.progress import ConsoleProgress
+from voicefit.cli.tables import VERDICT_STYLES, describe_p
+
+if TYPE_CHECKING:
+    from voicefit.runs.result import Run
+
+_EXIT_WORSE = 3
+
+
+def adapt(
+    train: Annotated[list[Path], typer.Argument(help="Transcribed speech, in any format.")],
+    out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes a killed run.")],
+    dev: Annotated[Path | None, typer.Option(help="Picks the checkpoint. Default: cut from TRAIN.")] = None,
+    test: Annotated[
+        list[Path] | None, typer.Option(help="Gives the verdict; may be repeated. Default: cut from TRAIN.")
+    ] = None,
+    retain: Annotated[Path | None, typer.Option(help="General speech, to show what was forgotten.")] = None,
+    base: Annotated[
+        str | None, typer.Option(help="A hub id or folder. Default: openai/whisper-small.")
+    ] = None,
+    method: Annotated[str | None, typer.Option(help="Such as lora (the default), gc-lora or full.")] = None,
+    language: Annotated[
+        str | None, typer.Option(help="Such as en. Default: the data's, or detected.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Of the splits, the order and the first weights.")] = None,
+    normalizer: Annotated[str | None, typer.Option(help=NORMALIZER_HELP)] = None,
+    recipe: Annotated[str | None, typer.Option(help="A TOML file of settings, or a preset's name.")] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")
+    ] = None,
+    skip_bad_rows: SkipBadRowsOption = False,
+    column: ColumnOption = None,
+    channel: ChannelOption = None,
+    overwrite: OverwriteOption = False,
+    json: JsonOption = False,
+) -> None:
+    """Train an adapter and say whether it helped. Exits 3 if it made recognition worse."""
+    from voicefit.recipe.loading import load_recipe, parse_assignments
+
+    flags = {"base": base, "method": method, "language": language, "seed": seed, "normalizer": normalizer}
+    given = {key: value for key, value in flags.items() if value is not None}
+    chosen = load_recipe(
+        recipe,
+        given | ({"skip_bad_rows": True} if skip_bad_rows else {}) | parse_assignments(assignments or ()),
+    )
+    from voicefit.runs import workflow  # after the recipe, so that a mistyped setting is told at once
+
+    run = workflow.adapt(
+        train,
+        out,
+        dev=dev,
+        test=test,
+        retain=retain,
+        recipe=chosen,
+        columns=parse_columns(column),
+        channel=channel,
+        overwrite=overwrite,
+        progress=ConsoleProgress(),
+    )
+    _show(run, json)
+
+
+def demo(
+    out: Annotated[Path, typer.Option(help="The run's folder.")] = Path("voicefit-demo"),
+    overwrite: OverwriteOption = False,
+    json: JsonOption = False,
+) -> None:
+    """Adapt whisper-tiny to a small corpus of synthetic speech that ships with voicefit."""
+    from voicefit.runs.demo import demo as run_demo
+
+    _show(run_demo(out, overwrite=overwrite, progress=ConsoleProgress()), json)
+
+
+def _show(run: Run, json: bool) -> None:
+    if json:
+        print_json(run.to_json())
+    else:
+        table = Table("Set", "", "Base", "Adapted", "MAPSSWE", "Verdict", box=box.SIMPLE_HEAD, pad_edge=False)
+        table.columns[0].overflow = "fold"
+        for row in run.record["sets"]:
+            metric = row["adapted"]["metric"]
+            rates = (f"{row[side][metric]:.1%}" if row[side] else "-" for side in ("base", "adapted"))
+            p = describe_p(row["comparison"]["mapsswe_p"]) if row["comparison"] else "-"
+            name = row["name"] + (" (retain)" if row["role"] == "retain" else "")
+            table.add_row(name, metric.upper(), *rates, p, row["verdict"] or "-")
+        stdout.print(table)
+        stdout.print(printable(f"{run.adapter.name.capitalize()}: {run.adapter}"))
+        verdict = f"Verdict: {run.verdict}. " if run.verdict else ""
+        stdout.print(verdict + run.summary, style=VERDICT_STYLES.get(run.verdict or ""))
+        stdout.print(printable(f"Report: {run.report}"))
+    if run.verdict == "worse":
+        raise typer.Exit(_EXIT_WORSE)

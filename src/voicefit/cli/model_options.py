@@ -1,0 +1,44 @@
+"""Options of the commands that run a model."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from voicefit.errors import VoicefitError
+from voicefit.files import read_text
+
+BaseOption = Annotated[str | None, typer.Option("--base", help="A model's hub id or folder.")]
+AdapterOption = Annotated[
+    Path | None, typer.Option("--adapter", help="An adapter's folder. Its base is loaded with it.")
+]
+LanguageOption = Annotated[
+    str | None,
+    typer.Option(
+        "--language", help="The language spoken, such as en; 'auto' detects it, even with an adapter."
+    ),
+]
+BeamOption = Annotated[int, typer.Option("--beam-size", help="Search this many hypotheses; 1 is greedy.")]
+WordsOption = Annotated[
+    Path | None, typer.Option("--words", help="A file of names and phrases to favour, one on each line.")
+]
+WindowOption = Annotated[
+    str | None,
+    typer.Option(
+        "--window", help="Whisper's window, short or full. Default: the adapter's; full without one."
+    ),
+]
+DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda, cuda:N or mps.")]
+PrecisionOption = Annotated[str, typer.Option("--precision", help="auto, bf16 or fp32.")]
+NORMALIZER_HELP = "default, whisper-english, verbatim or none."
+
+
+def require_model(base: str | None, adapter: Path | None) -> None:
+    if base is None and adapter is None:
+        raise VoicefitError(
+            "Say what to listen with: --adapter DIR, or a base such as --base openai/whisper-small."
+        )
+
+
+def read_words(path: Path | None) -> list[str]:
+    return [] if path is None else [line for line in read_text(path).splitlines() if line.strip()]

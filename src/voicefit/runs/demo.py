@@ -1,0 +1,22 @@
+"""The main job, on the small corpus of synthetic speech that ships in the package."""
+
+from pathlib import Path
+
+from voicefit.progress import SILENT, Progress
+from voicefit.runs.result import Run
+from voicefit.runs.workflow import adapt
+
+CORPUS = Path(__file__).parents[1] / "demo_corpus"
+
+
+def demo(out: str | Path = "voicefit-demo", *, overwrite: bool = False, progress: Progress = SILENT) -> Run:
+    progress.say("Adapting whisper-tiny to synthetic voices heard through a poor channel.")
+    return adapt(
+        CORPUS / "train.jsonl",
+        out,
+        dev=CORPUS / "dev.jsonl",
+        test=CORPUS / "test.jsonl",
+        base="openai/whisper-tiny",
+        overwrite=overwrite,
+        progress=progress,
+    )

@@ -1,0 +1,63 @@
+"""`evaluate`: decode a corpus and score it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from voicefit.corpus import Corpus, Fault, Utterance, read_corpus, require_clean, with_duration
+from voicefit.errors import VoicefitError
+from voicefit.progress import SILENT, Progress
+from voicefit.recognizer import Recognizer
+from voicefit.runs.hypotheses import Heard, score_hypotheses, write_hypotheses
+from voicefit.scoring import Score
+from voicefit.text import normalizer as find_normalizer
+
+
+def evaluate(
+    data: str | Path,
+    *,
+    base: str | Path | None = None,
+    adapter: str | Path | None = None,
+    out: str | Path | None = None,
+    normalizer: str = "default",
+    language: str | None = None,
+    beam_size: int = 1,
+    words: Sequence[str] = (),
+    window: str | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    columns: Mapping[str, str] | None = None,
+    channel: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+) -> Score:
+    """`out` gets the hypotheses, which `score` can then compare with another system's."""
+    find_normalizer(normalizer)
+    if out is not None and Path(out).exists() and (not overwrite or Path(out).samefile(data)):
+        raise VoicefitError(
+            f"{out} exists. Choose another --out, or add --overwrite to replace old hypotheses."
+        )
+    utterances = _scorable(read_corpus(data, columns, channel))
+    recognizer = Recognizer(base, adapter, window=window, device=device, precision=precision)
+    transcripts = recognizer.transcribe_all(
+        utterances, language=language, beam_size=beam_size, words=words, progress=progress
+    )
+    heard = {u.id: Heard(t.text, t.looped) for u, t in zip(utterances, transcripts, strict=True)}
+    if out is not None:
+        write_hypotheses(Path(out), heard)
+    return score_hypotheses(utterances, heard, normalizer, str(adapter or recognizer.model.identity.name))
+
+
+def _scorable(corpus: Corpus) -> tuple[Utterance, ...]:
+    """Every row, or an error for all that lack sound or text: a score that skipped some would mislead."""
+    utterances, faults = [], list(corpus.faults)
+    for utterance in corpus.utterances:
+        try:
+            if utterance.text is None:
+                raise VoicefitError(
+                    "There is no transcript to score against. For the text alone, use transcribe."
+                )
+            utterances.append(with_duration(utterance))
+        except VoicefitError as error:
+            faults.append(Fault("error", "unscorable", str(error), utterance.origin, utterance.id))
+    return require_clean(replace(corpus, utterances=tuple(utterances), faults=tuple(faults)))

@@ -1,0 +1,94 @@
+"""What was recognised, by utterance id: its file, its score, and the base's cache of it."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from voicefit.corpus import Utterance
+from voicefit.errors import VoicefitError
+from voicefit.files import cache_folder, json_digest, write_text, writing
+from voicefit.models import DecodeOptions, SpeechModel
+from voicefit.progress import Progress
+from voicefit.recognizer import decode_utterances, decoding
+from voicefit.runs.data import DataSet
+from voicefit.scoring import Reference, Score, score_system
+
+_CACHED_ROWS = 500_000  # about 100 MB; the oldest go first
+
+
+@dataclass(frozen=True)
+class Heard:
+    text: str
+    looped: bool = False
+
+
+def write_hypotheses(path: Path, hypotheses: Mapping[str, Heard]) -> None:
+    rows = (
+        {"id": id_, "text": h.text} | ({"flags": ["loop"]} if h.looped else {})
+        for id_, h in hypotheses.items()
+    )
+    write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+
+
+def score_hypotheses(
+    utterances: Sequence[Utterance], hypotheses: Mapping[str, Heard], normalizer: str, name: str
+) -> Score:
+    references = [Reference(u.id, u.text or "", u.speaker) for u in utterances]
+    return score_system(references, {id_: heard.text for id_, heard in hypotheses.items()}, normalizer, name)
+
+
+def recognise(model: SpeechModel, data: DataSet, progress: Progress, description: str) -> dict[str, Heard]:
+    found = dict(_decode(model, data.utterances, progress, description))
+    return {utterance.id: found[utterance.id] for utterance in data.utterances}
+
+
+def recognise_with_base(base: SpeechModel, data: DataSet, progress: Progress) -> dict[str, Heard]:
+    """Cached by the sound itself, so other runs on the same clips, however split or named, pay nothing."""
+    system = [base.identity.digest, str(base.compute), base.window.kind, decoding.VERSION]
+    keys = {u.id: json_digest([system, data.digests[u.id], u.language]) for u in data.utterances}
+    found = {}
+    with _cache() as cache:
+        for id_, key in keys.items():
+            if row := cache.execute("SELECT text, looped FROM heard WHERE key = ?", [key]).fetchone():
+                found[id_] = Heard(row[0], bool(row[1]))
+        if missing := [utterance for utterance in data.utterances if utterance.id not in found]:
+            for id_, heard in _decode(base, missing, progress, f"Base on {data.name}"):
+                found[id_] = heard
+                cache.execute(
+                    "INSERT OR IGNORE INTO heard VALUES (?, ?, ?)", [keys[id_], heard.text, heard.looped]
+                )
+            cache.execute(
+                "DELETE FROM heard WHERE rowid <= (SELECT max(rowid) FROM heard) - ?", [_CACHED_ROWS]
+            )
+    return {id_: found[id_] for id_ in keys}
+
+
+def _decode(
+    model: SpeechModel, utterances: Sequence[Utterance], progress: Progress, description: str
+) -> Iterator[tuple[str, Heard]]:
+    with progress.task(description) as update:
+        for done, (index, transcript) in enumerate(decode_utterances(model, utterances, DecodeOptions()), 1):
+            yield utterances[index].id, Heard(transcript.text, transcript.looped)
+            update(done, len(utterances))
+
+
+@contextmanager
+def _cache() -> Iterator[sqlite3.Connection]:
+    path = cache_folder() / "base-hypotheses.sqlite"
+    with writing(path):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.touch(mode=0o600)  # it holds what people said
+    try:
+        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as cache:
+            cache.execute(
+                "CREATE TABLE IF NOT EXISTS heard (key TEXT PRIMARY KEY, text TEXT, looped INTEGER)"
+            )
+            yield cache
+    except sqlite3.Error as error:
+        raise VoicefitError(
+            f"Could not use the cache {path}: {error}. Free some disk space, delete that file, or set "
+            "VOICEFIT_CACHE to another folder; then run the same command again."
+        ) from error

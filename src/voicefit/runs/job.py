@@ -1,0 +1,180 @@
+"""The steps of one run, once its data is ready."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from voicefit.adapted import Adapted, fresh_adapter, load_adapter, save_adapter
+from voicefit.adapters import can_merge
+from voicefit.corpus import write_manifest
+from voicefit.corpus.read import describe
+from voicefit.files import write_text
+from voicefit.models import SpeechModel, load_model, save_as_base
+from voicefit.progress import SILENT, Progress, describe_duration
+from voicefit.recipe import defaults
+from voicefit.report import render_run
+from voicefit.report.summary import RunSummary, SetResult, SetSummary
+from voicefit.runs.data import DataSet, RunData
+from voicefit.runs.directory import RunDirectory
+from voicefit.runs.hypotheses import Heard, recognise, recognise_with_base, score_hypotheses, write_hypotheses
+from voicefit.runs.result import result_json, spelling_notes, summarise
+from voicefit.runs.start import Start
+from voicefit.scoring import Score, compare
+from voicefit.training import Batches, History, train
+
+_WARNINGS_SHOWN = 5
+
+
+class Job:
+    """Each step can be repeated after a kill."""
+
+    def __init__(self, start: Start, data: RunData, directory: RunDirectory, progress: Progress) -> None:
+        self.start, self.recipe, self.data, self.progress = start, start.recipe, data, progress
+        self.work, self.checkpoint = directory.work, directory.checkpoint
+        self.epochs = defaults.epochs(self.recipe, len(data.train.utterances), start.family)
+        self.learning_rate = defaults.learning_rate(self.recipe, start.plan, start.family)
+        self.base_scores: dict[str, Score] = {}
+        self.trainable_parameters = 0
+        for each in data.sets:
+            write_manifest(self.work / "data" / f"{each.name}.jsonl", each.utterances)
+            size = _summary(each)
+            progress.say(f"{each.name}: {size.clips:,} clips, {describe_duration(size.duration_s)}.")
+        for note in data.notes:
+            progress.say(note)
+        for fault in (*data.warnings[:_WARNINGS_SHOWN], *data.skipped):
+            progress.say(f"{'Skipped' if fault.severity == 'error' else 'Warning'}: {describe(fault)}")
+        if more := data.warnings[_WARNINGS_SHOWN:]:
+            progress.say(f"The report lists {len(more):,} more warnings.")
+
+    def attach(self, base: SpeechModel) -> Adapted:
+        texts, plan = [utterance.text or "" for utterance in self.data.train.utterances], self.start.plan
+        if self.start.from_scratch:
+            base = self.start.load(texts)  # its alphabet comes from the training part alone
+        steps = self.epochs * -(-len(texts) // self.recipe.batch_size)
+        adapted = fresh_adapter(
+            base, plan, self.recipe.window, base.vocabulary_for(texts), self.recipe.seed, steps
+        )
+        self.trainable_parameters = sum(weight.numel() for weight in adapted.trainable().values())
+        size = _megabytes(sum(tensor.nbytes for tensor in adapted.tensors().values()))
+        self.progress.say(
+            f"Method {plan.method}: {self.trainable_parameters:,} trainable parameters, {size} on disk; "
+            f"{self.epochs} epochs on {base.compute}."
+        )
+        if not can_merge(plan):
+            self.progress.say(f"A {plan.method} adapter cannot be merged into its base; a lora adapter can.")
+        return adapted
+
+    def score_base(self, base: SpeechModel) -> None:
+        if base.can_decode and not self.start.from_scratch:
+            for each in (self.data.dev, *self.data.held_out):
+                self.base_scores[each.name] = self._keep(
+                    each, recognise_with_base(base, each, self.progress), "base"
+                )
+
+    def train(self, adapted: Adapted) -> History:
+        def evaluate(step: int) -> float:
+            heard = recognise(adapted.model, self.data.dev, SILENT, "")
+            score = self._keep(self.data.dev, heard, f"step-{step}")
+            self.progress.say(f"Step {step}: {score.metric.upper()} on dev is {score.rate:.1%}.")
+            return score.rate
+
+        batches = Batches(self.data.train.utterances, adapted.model, self.recipe, self.epochs)
+        history = train(
+            adapted, batches, self.recipe, self.learning_rate, evaluate, self.checkpoint, self.progress
+        )
+        if not self._output.exists():
+            if self.start.from_scratch:
+                save_as_base(adapted.model, self._output)
+            else:
+                save_adapter(
+                    adapted, self._output, self.data.language, self._settings, self.data.train.digest
+                )
+        return history
+
+    def conclude(self, history: History) -> dict[str, Any]:
+        """Scores what is on disk, since that is what the user will load."""
+        if self.start.from_scratch:
+            model = load_model(str(self._output), self.start.compute)
+        else:
+            model = load_adapter(self.start.load(), self._output)[0].model
+        results = []
+        for each in self.data.held_out:
+            score = self._keep(
+                each, recognise(model, each, self.progress, f"Adapted on {each.name}"), "adapted"
+            )
+            base = self.base_scores.get(each.name)
+            role: Any = each.use
+            results.append(
+                SetResult(
+                    each.name, role, len(each.utterances), base, score, compare(base, score) if base else None
+                )
+            )
+        first, size = result_json(results[0]), sum(path.stat().st_size for path in self._output.iterdir())
+        untouched = [(0, self.base_scores["dev"].rate)] if self.base_scores else []
+        summary = RunSummary(
+            self.recipe.base,
+            self.start.plan.method,
+            first["verdict"],
+            summarise(results),
+            results,
+            losses=list(enumerate(history.losses, 1)),
+            dev_curve=[*untouched, *history.dev_curve],
+            chosen_step=history.chosen_step,
+            data=[_summary(each) for each in self.data.sets],
+            facts=[
+                ("Trainable parameters", f"{self.trainable_parameters:,}"),
+                ("Size on disk", _megabytes(size)),
+                ("Training time", describe_duration(history.seconds)),
+                ("Device", str(self.start.compute)),
+            ],
+            notes=[*self.data.notes, *spelling_notes(results)],
+            warnings=self.data.warnings,
+            skipped=self.data.skipped,
+            recipe=self._settings,
+        )
+        write_text(self.work / "report.html", render_run(summary))
+        return {
+            **{key: first[key] for key in ("verdict", "base", "adapted", "comparison")},
+            "summary": summary.verdict_text,
+            "sets": [result_json(result) for result in results],
+            "trainable_parameters": self.trainable_parameters,
+            "adapter_bytes": size,
+            "train_clips": history.clips,
+            "train_seconds": history.seconds,
+            "chosen_step": history.chosen_step,
+            "dev_curve": summary.dev_curve,
+            "losses": history.losses,
+            "data": [asdict(each) for each in summary.data],
+            "notes": summary.notes,
+            "warnings": [fault.to_json() for fault in self.data.warnings],
+            "skipped": [fault.to_json() for fault in self.data.skipped],
+            "settings": self._settings,
+        }
+
+    @property
+    def _output(self) -> Path:
+        return self.work / ("model" if self.start.from_scratch else "adapter")
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        """The recipe with its defaults filled in."""
+        plan = self.start.plan
+        shape = plan.model_dump(include={"method", *defaults.METHODS[plan.method].settable})
+        found = {"learning_rate": self.learning_rate, "epochs": self.epochs, "language": self.data.language}
+        values = self.recipe.model_dump(mode="json") | shape | found
+        return {key: value for key, value in values.items() if value is not None}
+
+    def _keep(self, data: DataSet, heard: Mapping[str, Heard], system: str) -> Score:
+        write_hypotheses(self.work / "hypotheses" / f"{data.name}.{system}.jsonl", heard)
+        return score_hypotheses(data.utterances, heard, self.recipe.normalizer, system)
+
+
+def _summary(data: DataSet) -> SetSummary:
+    speakers = {utterance.speaker for utterance in data.utterances if utterance.speaker}
+    duration_s = sum(utterance.duration_s or 0 for utterance in data.utterances)
+    return SetSummary(data.name, data.use, len(data.utterances), duration_s, len(speakers))
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"

@@ -1,0 +1,76 @@
+"""`adapt`: check, train, save, reload, evaluate, and give a verdict."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from voicefit.errors import VoicefitError
+from voicefit.files import json_digest
+from voicefit.progress import SILENT, Progress
+from voicefit.recipe import Recipe, load_recipe
+from voicefit.runs.data import Use, prepare, read_corpora
+from voicefit.runs.directory import RunDirectory
+from voicefit.runs.job import Job
+from voicefit.runs.result import Run
+from voicefit.runs.start import Start
+
+Paths = str | Path | Sequence[str | Path] | None
+_MACHINE_SETTINGS = {"device", "micro_batch_s", "activation_checkpointing"}  # a run may resume with others
+
+
+def adapt(
+    train: Paths,
+    out: str | Path,
+    *,
+    dev: str | Path | None = None,
+    test: Paths = None,
+    retain: Paths = None,
+    recipe: Recipe | str | Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    channel: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+    **settings: Any,
+) -> Run:
+    """Trains an adapter, and says whether it helped. `settings` are recipe keys, such as `base` or `epochs`.
+
+    Called again with the same arguments, it resumes a killed run, or returns a finished one as it is.
+    """
+    chosen = load_recipe(recipe, {k: str(v) if isinstance(v, Path) else v for k, v in settings.items()})
+    paths: dict[Use, list[Path]] = {
+        "train": _listed(train),
+        "dev": _listed(dev),
+        "test": _listed(test),
+        "retain": _listed(retain),
+    }
+    if not paths["train"]:
+        raise VoicefitError("There is nothing to train on. Give at least one corpus.")
+    corpora = read_corpora(paths, columns, channel)
+    start = Start.of(chosen)
+    directory = RunDirectory(Path(out), overwrite)
+    for source in {Path(chosen.base).resolve(), *(u.audio.parent for _, c in corpora for u in c.utterances)}:
+        directory.protect(source)
+    with directory.held():
+        asked = chosen.model_dump(mode="json", exclude=_MACHINE_SETTINGS)
+        directory.finished(recipe=asked)  # before the slow part
+        progress.say(f"Loading {chosen.base}.")
+        base = start.load([u.text or "" for use, c in corpora if use == "train" for u in c.utterances])
+        data = prepare(corpora, base, chosen, progress)
+        origin = chosen.base if start.from_scratch else base.identity.digest
+        identity = json_digest([asked, origin, [(each.name, each.use, each.digest) for each in data.sets]])
+        if directory.finished(identity=identity):
+            progress.say(f"This run is already finished in {out}, and is left as it is.")
+        else:
+            directory.begin(identity)
+            job = Job(start, data, directory, progress)
+            adapted = job.attach(base)
+            job.score_base(base)
+            del base  # under qlora and full tuning, its weights are no longer needed
+            history = job.train(adapted)
+            del adapted
+            directory.finish({"identity": identity, "recipe": asked, **job.conclude(history)})
+        return Run(Path(out), RunDirectory(Path(out), overwrite=False).finished() or {})
+
+
+def _listed(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths or ()]

@@ -1,0 +1,125 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+from tiny.corpus import read_rows, write_corpus, write_rows
+from typer.testing import CliRunner
+
+from voicefit import VoicefitError
+from voicefit.cli import app
+from voicefit.runs.result import Run
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False)
+
+
+def python(code, *arguments):
+    return subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    return write_corpus(tmp_path_factory.mktemp("corpus"), clips=16)
+
+
+@pytest.fixture(scope="module")
+def command(corpus, tiny_base):
+    return ["adapt", corpus, "--base", tiny_base(), "--set", "epochs=3", "--set", "batch_size=8"]
+
+
+@pytest.fixture(scope="module")
+def adapted(command, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    result = run(*command, "--out", folder, "--json")
+    return folder, json.loads(result.stdout), result.stderr
+
+
+def test_adapt_prints_one_json_object_and_its_progress_apart(adapted):
+    _, record, progress = adapted
+    assert {"base", "adapted", "verdict", "trainable_parameters", "train_clips", "train_seconds"} <= set(
+        record
+    )
+    assert {"wer", "cer", "words", "substitutions", "deletions", "insertions"} <= set(record["adapted"])
+    assert "trainable parameters" in progress
+    assert "Expected training time" in progress
+
+
+@pytest.mark.parametrize(("verdict", "code"), [("better", 0), ("inconclusive", 0), ("worse", 3)])
+def test_adapt_exits_3_on_a_loss(verdict, code, adapted, command, monkeypatch):
+    folder, record, _ = adapted
+    monkeypatch.setattr(
+        "voicefit.runs.workflow.adapt", lambda *_, **__: Run(folder, record | {"verdict": verdict})
+    )
+    result = run(*command, "--out", folder)
+    assert result.exit_code == code
+    assert f"Verdict: {verdict}." in result.stdout
+    assert result.stdout.splitlines()[-1] == f"Report: {folder / 'report.html'}"
+
+
+def test_a_process_killed_outright_resumes_to_the_same_adapter_and_opens_no_socket(
+    adapted, command, tmp_path
+):
+    code = """
+import os, sys, voicefit.cli
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        os._exit(99)
+    if event == "os.rename" and "dev.step-4" in str(arguments[1]):
+        os.kill(os.getpid(), 9)
+sys.addaudithook(watch)
+voicefit.cli.main()
+"""
+    assert python(code, *command, "--out", tmp_path).returncode == -signal.SIGKILL
+    assert "Resuming after step 2" in run(*command, "--out", tmp_path).stderr
+    for name in ("adapter/adapter_model.safetensors", "hypotheses/test.adapted.jsonl"):
+        assert (tmp_path / name).read_bytes() == (adapted[0] / name).read_bytes()
+
+
+def test_evaluate_writes_hypotheses_that_score_reads_and_keeps_them_safe(adapted, tmp_path):
+    folder, record, _ = adapted
+    test, out = folder / "data" / "test.jsonl", tmp_path / "hyp.jsonl"
+    evaluate = ["evaluate", test, "--adapter", folder / "adapter", "--out", out]
+    assert json.loads(run(*evaluate, "--json").stdout)["cer"] == record["adapted"]["cer"]
+    assert (
+        json.loads(run("score", test, out, "--json").stdout)["systems"][0]["cer"] == record["adapted"]["cer"]
+    )
+    with pytest.raises(VoicefitError, match="--overwrite"):
+        run(*evaluate)
+
+
+def test_evaluate_names_every_row_it_cannot_score(corpus, tiny_base):
+    rows = read_rows(corpus)[:2]
+    faulty = write_rows(
+        corpus.with_name("faulty.jsonl"), [rows[0] | {"audio_filepath": "x.wav"}, rows[1] | {"text": None}]
+    )
+    with pytest.raises(VoicefitError, match=r"(?s)row 1.*x.wav.*row 2.*no transcript"):
+        run("evaluate", faulty, "--base", tiny_base())
+
+
+def test_transcribe_prints_the_text_alone_or_writes_a_file_each(tiny_base, corpus, tmp_path):
+    first, second = sorted(corpus.parent.glob("*.wav"))[:2]
+    model = ["--base", tiny_base(), "--window", "short"]
+    document = json.loads(run("transcribe", first, *model, "--format", "json").stdout)
+    assert document["segments"][0]["words"]
+    assert run("transcribe", first, *model).stdout.split() == document["text"].split()
+    run("transcribe", first, second, *model, "--format", "vtt", "--out", tmp_path)
+    assert [path.read_text()[:6] for path in tmp_path.glob("*.vtt")] == ["WEBVTT"] * 2
+    with pytest.raises(VoicefitError, match="--overwrite"):
+        run("transcribe", first, *model, "--format", "vtt", "--out", tmp_path)
+
+
+def test_a_mistake_prints_no_traceback(tmp_path):
+    result = python("import voicefit.cli as c; c.main()", "transcribe", tmp_path / "gone.wav", "--base", "x")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.startswith("Error: ")
+    assert "gone.wav" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["--help", "score", "check"])
+def test_light_commands_load_no_torch(name, corpus):
+    code = "import sys, atexit, voicefit.cli as c; atexit.register(lambda: print('torch' in sys.modules)); c.main()"
+    result = python(code, name, *{"--help": [], "score": [corpus, corpus], "check": [corpus]}[name])
+    assert (result.returncode, result.stdout.split()[-1]) == (0, "False")

@@ -1,0 +1,251 @@
+"""The whole workflow, on tiny random models."""
+
+import errno
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import tiny
+from filelock import FileLock
+from safetensors import SafetensorError
+from tiny.corpus import read_rows, write_corpus, write_rows, write_wav
+
+import voicefit
+from voicefit import VoicefitError
+from voicefit.models import checkpoints
+from voicefit.runs import hypotheses
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    return write_corpus(tmp_path_factory.mktemp("corpus"), clips=16)
+
+
+@pytest.fixture(scope="module")
+def adapt(corpus, tiny_base):
+    def run(out, train=corpus, **settings):
+        return voicefit.adapt(train, out, **{"base": tiny_base(), "epochs": 2, "batch_size": 8, **settings})
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def finished(adapt, tmp_path_factory):
+    return adapt(tmp_path_factory.mktemp("runs") / "run")
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    return shutil.copytree(finished.folder, tmp_path / "run")
+
+
+def contents(folder, skip=(".lock",)):
+    return {
+        p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name not in skip
+    }
+
+
+def results(folder):
+    return contents(folder, (".lock", "run.json", "report.html"))  # those two hold timings
+
+
+def test_a_run_leaves_an_adapter_every_hypothesis_and_a_report(finished):
+    names = {str(path) for path in contents(finished.folder)}
+    assert {"adapter/voicefit.json", "report.html", "run.json", "data/test.jsonl"} <= names
+    systems = ["dev.base", "dev.step-2", "dev.step-4", "test.base", "test.adapted"]
+    assert {name for name in names if "hypotheses" in name} == {f"hypotheses/{s}.jsonl" for s in systems}
+    assert not (finished.folder / "unfinished").exists()
+    record = finished.to_json()
+    assert record["train_clips"] == 2 * len(read_rows(finished.folder / "data" / "train.jsonl"))
+    assert record["train_seconds"] > 0
+    assert record["trainable_parameters"] == 16 * (6 * 4 * 64 + 4 * 2 * 96)
+
+
+def test_its_own_splits_share_no_speaker_and_only_labels_are_restyled(finished):
+    parts = {name: read_rows(finished.folder / "data" / f"{name}.jsonl") for name in ("train", "dev", "test")}
+    assert sum(len({row["speaker"] for row in rows}) for rows in parts.values()) == 8
+    assert sum(map(len, parts.values())) == 16
+    assert {"Go on.", "I see."} <= {row["text"] for row in parts["train"]}
+
+
+def test_the_scores_can_be_made_again_from_what_is_on_disk(finished):
+    folder, record = finished.folder, finished.record
+    files = [folder / "hypotheses" / f"test.{side}.jsonl" for side in ("base", "adapted")]
+    again = voicefit.score(folder / "data" / "test.jsonl", *files)
+    assert [system.wer for system in again.systems] == [record["base"]["wer"], record["adapted"]["wer"]]
+    assert again.comparisons[0].verdict == finished.verdict
+    evaluated = voicefit.evaluate(folder / "data" / "test.jsonl", adapter=finished.adapter)
+    assert [each.hypothesis for each in evaluated.utterances] == [row["text"] for row in read_rows(files[1])]
+
+
+def test_the_adapter_holds_no_transcript_and_no_path_to_the_data(finished, corpus):
+    stored = b"".join(contents(finished.adapter).values()).lower()
+    assert not any(secret in stored for secret in (b"red hat", b"corpus-", os.fsencode(corpus.parent)))
+
+
+def test_each_test_set_and_the_retained_speech_get_a_row(adapt, tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+    tests = [write_corpus(tmp_path / name, "test", 2, seed=seed) for seed, name in enumerate("ab", 1)]
+    run = adapt(tmp_path / "run", test=tests, retain=write_corpus(tmp_path, "general", 2, seed=3), epochs=1)
+    rows = [(row["name"], row["role"]) for row in run.record["sets"]]
+    assert rows == [("test", "test"), ("test-2", "test"), ("general", "retain")]
+    assert run.record["adapted"] == run.record["sets"][0]["adapted"]
+    assert "are also in" in run.report.read_text()  # the checks' warning about shared texts
+
+
+def test_the_bases_hypotheses_are_cached_across_runs(finished, adapt, tmp_path, monkeypatch):
+    decode, asked = hypotheses._decode, []
+    monkeypatch.setattr(hypotheses, "_decode", lambda *a: asked.append(a[0].window.kind) or decode(*a))
+    assert adapt(tmp_path / "run", method="gc-lora", epochs=1).record["base"] == finished.record["base"]
+    assert set(asked) == {"short"}
+
+
+def test_a_finished_run_is_never_replaced_unasked(copy, adapt, corpus, tmp_path):
+    before = contents(copy)
+    adapt(copy)
+    fewer = write_rows(corpus.with_name("fewer.jsonl"), read_rows(corpus)[1:])
+    for change in ({"seed": 1}, {"train": fewer}):
+        with pytest.raises(VoicefitError, match=r"finished run.*--overwrite"):
+            adapt(copy, **change)
+    assert contents(copy) == before
+    adapt(copy, method="gc-lora", epochs=1, overwrite=True)
+    assert {path.name for path in (copy / "adapter").iterdir()} == {"voicefit.json", "weights.safetensors"}
+
+
+def test_a_nan_loss_stops_the_run_and_spares_the_one_it_was_to_replace(copy, adapt):
+    before = contents(copy / "adapter")
+    with pytest.raises(VoicefitError, match=r"NaN.*learning_rate"):
+        adapt(copy, learning_rate=1e30, overwrite=True)
+    assert contents(copy / "adapter") == before
+    assert adapt(copy).record["recipe"]["learning_rate"] is None
+
+
+def test_a_kill_at_any_write_resumes_to_the_same_result(finished, adapt, copy, monkeypatch):
+    """Every file arrives by a rename. Each attempt dies at the first rename that none has died at before."""
+    shutil.rmtree(copy)
+    rename, seen = Path.replace, []
+
+    def dying(source, target):
+        name = (Path(target).name, copy / "unfinished" in Path(target).parents)
+        watched = name[0].startswith(
+            ("checkpoint", "adapter", "test.adapted", "run.", "hypotheses", "report")
+        )
+        if watched and seen.count(name) < 1:
+            seen.append(name)
+            raise Killed
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", dying)
+    while True:
+        try:
+            run = adapt(copy)
+            break
+        except Killed:
+            continue
+    assert len(seen) >= 10
+    assert results(copy) == results(finished.folder)
+    assert run.record["losses"] == finished.record["losses"]
+
+
+@pytest.mark.parametrize(
+    ("target", "error"),
+    [
+        ("voicefit.tensors.save_file", SafetensorError("I/O error: No space left on device (os error 28)")),
+        ("os.fsync", OSError(errno.ENOSPC, "No space left on device")),
+    ],
+)
+def test_a_full_disk_is_explained_and_the_run_resumes(target, error, finished, adapt, tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise error
+
+    with monkeypatch.context() as patch:
+        patch.setattr(target, fail)
+        with pytest.raises(VoicefitError, match="Free some disk space"):
+            adapt(tmp_path / "run")
+    assert results(adapt(tmp_path / "run").folder) == results(finished.folder)
+
+
+def test_an_unfinished_run_is_kept_from_another_command(adapt, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("voicefit.runs.job.save_adapter", lambda *_: (_ for _ in ()).throw(Killed()))
+        with pytest.raises(Killed):
+            adapt(tmp_path / "run")
+    with pytest.raises(VoicefitError, match="unfinished run with other"):
+        adapt(tmp_path / "run", seed=5)
+    assert (tmp_path / "run" / "unfinished" / "checkpoint.safetensors").exists()
+
+
+@pytest.mark.parametrize("name", ["data", "adapter", "unfinished"])
+def test_a_users_own_files_are_never_replaced(name, adapt, tmp_path):
+    (tmp_path / name).mkdir()
+    (tmp_path / name / "mine.txt").write_text("mine")
+    with pytest.raises(VoicefitError, match="not part of a run"):
+        adapt(tmp_path, overwrite=True)
+    assert (tmp_path / name / "mine.txt").read_text() == "mine"
+
+
+def test_two_runs_cannot_share_a_folder(adapt, tmp_path):
+    with FileLock(tmp_path / ".lock"), pytest.raises(VoicefitError, match="Another run"):
+        adapt(tmp_path)
+
+
+def test_unusable_rows_are_all_named_before_training_or_skipped_and_listed(adapt, corpus, tmp_path):
+    long, wordy = (
+        write_wav(corpus.with_name(f"{n}.wav"), tiny.babble(s, 77)) for n, s in [("long", 31), ("wordy", 9)]
+    )
+    bad = [
+        {"id": "gone", "audio_filepath": "gone.wav", "text": "A"},
+        {"id": "long", "audio_filepath": long.name, "text": "SOME WORDS FROM ELSEWHERE"},
+        {"id": "wordy", "audio_filepath": wordy.name, "text": "TOO MANY TOKENS " * 5},
+    ]
+    faulty = write_rows(corpus.with_name("faulty.jsonl"), [*read_rows(corpus), *bad])
+    with pytest.raises(VoicefitError, match=r"(?s)row 17.*gone.wav.*row 18.*31.0 s long.*row 19.*tokens"):
+        adapt(tmp_path / "run", faulty)
+    run = adapt(tmp_path / "run", faulty, skip_bad_rows=True, epochs=1)
+    assert sorted(fault["id"] for fault in run.record["skipped"]) == ["gone", "long", "wordy"]
+    assert "gone.wav" in run.report.read_text()
+
+
+def test_the_same_audio_in_training_and_test_is_refused(adapt, corpus, tmp_path):
+    with pytest.raises(VoicefitError, match="also in the test set"):
+        adapt(tmp_path, test=corpus)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "settings", "message"),
+    [
+        ("wav2vec2", {"method": "lora", "parts": "decoder"}, "no attention decoder"),
+        ("wav2vec2", {"window": {"kind": "full"}}, "Only Whisper"),
+        ("whisper", {"convolution_module": False}, "only for conformer-s"),
+        ("bert", {}, "cannot run"),
+        ("whisper", {"base": "conformer-s", "method": "lora"}, "from scratch"),
+    ],
+)
+def test_a_pair_that_cannot_work_is_refused_before_any_weights(
+    model_type, settings, message, adapt, tmp_path, monkeypatch
+):
+    monkeypatch.delattr(checkpoints.Checkpoint, "with_weights")
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
+    with pytest.raises(VoicefitError, match=message):
+        adapt(tmp_path / "run", **{"base": tmp_path, **settings})
+
+
+@pytest.mark.parametrize("family", [name for name in tiny.FAMILIES if name != "whisper"])
+def test_every_family_goes_through_the_same_workflow(family, adapt, tiny_base, tmp_path):
+    run = adapt(tmp_path / "run", base=tiny_base(family), method="gc-lora", epochs=1)
+    assert run.verdict in ("better", "inconclusive", "worse")
+    again = voicefit.evaluate(run.folder / "data" / "test.jsonl", adapter=run.adapter)
+    assert again.to_json()["cer"] == run.record["adapted"]["cer"]
+
+
+def test_a_conformer_from_scratch_has_no_verdict_and_becomes_a_base(adapt, tmp_path):
+    run = adapt(tmp_path / "scratch", base="conformer-s", epochs=1)
+    assert (run.verdict, run.record["base"], run.adapter.name) == (None, None, "model")
+    assert adapt(tmp_path / "next", base=run.adapter, method="gc-lora", epochs=1).verdict is not None
