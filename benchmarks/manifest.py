@@ -9,14 +9,12 @@ import csv
 import json
 import platform
 import random
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
+
+from measuring import in_own_process
 
 from voicefit.corpus import read_corpus, require_clean
 
@@ -64,16 +62,12 @@ def measure(path: Path) -> dict[str, object]:
     started = time.perf_counter()
     rows = len(require_clean(read_corpus(path)))
     seconds = time.perf_counter() - started
-    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
     return {
         "format": path.suffix[1:],
         "rows": rows,
         "file_mb": round(path.stat().st_size / 1e6, 1),
         "seconds": round(seconds, 2),
         "microseconds_per_row": round(seconds / rows * 1e6, 1),
-        "peak_memory_mb": round(peak_bytes / 1e6),
     }
 
 
@@ -84,13 +78,10 @@ def main() -> None:
     runs = []
     for suffix in (".jsonl", ".csv"):
         for count in (max(1, rows // 10), rows):
-            with (
-                tempfile.TemporaryDirectory() as folder,
-                ProcessPoolExecutor(1, get_context("spawn")) as child,
-            ):
+            with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder, "manifest").with_suffix(suffix)
                 generate(path, count)
-                runs.append(child.submit(measure, path).result())
+                runs.append(in_own_process(measure, path))
     print(json.dumps({"python": platform.python_version(), "runs": runs}, indent=2))
 
 
