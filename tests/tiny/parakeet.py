@@ -52,4 +52,7 @@ def build(folder, tdt=False):
                 ("running_mean", "running_var", ".bias")
             ):  # or a mistake in using them would not show
                 tensor += 0.2 * torch.rand_like(tensor)
+        if tdt:  # mostly moves on, and writes according to what it has written
+            model.joint.head.bias[len(rows)] -= 2
+            model.decoder.embedding.weight *= 10
     model.save_pretrained(folder)

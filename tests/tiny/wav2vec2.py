@@ -28,6 +28,7 @@ def build(folder, kind="wav2vec2", large=False, head=True, **settings):
         initializer_range=0.15,
         feat_extract_norm="layer" if large else "group",
         do_stable_layer_norm=large,
+        ctc_loss_reduction="sum",
         **settings,
     )
     Wav2Vec2FeatureExtractor().save_pretrained(folder)

@@ -34,13 +34,13 @@ class Alphabet:
     @classmethod
     def of_tokenizer(cls, tokenizer: Any, rows: int, blank: int) -> "Alphabet":
         delimiter = getattr(tokenizer, "word_delimiter_token", None)
-        symbols = [""] * rows
+        symbols, special = [""] * rows, set(tokenizer.all_special_tokens)
         for token, row in tokenizer.get_vocab().items():
             if row >= rows or row == blank:
                 continue
             if token == delimiter:
                 symbols[row] = " "
-            elif token not in tokenizer.all_special_tokens and not _CONTROL.fullmatch(token):
+            elif token not in special and not _CONTROL.fullmatch(token):
                 shown = token.lower() if getattr(tokenizer, "do_lower_case", False) else token
                 symbols[row] = shown.replace(WORD_START, " ")
         return cls(tuple(symbols), blank, subwords=getattr(tokenizer, "backend_tokenizer", None))
