@@ -33,7 +33,7 @@ class Checkpoint:
 
     def with_weights(self) -> "Checkpoint":
         """The same checkpoint, downloaded whole if it is not yet."""
-        if self.revision is not None and not _is_whole(self.folder):
+        if self.revision is not None and not self._is_whole():
             with _explained(self.name):
                 for weights in _WEIGHTS:
                     if not _has_weights(self.folder) or weights is _WEIGHTS[0]:
@@ -41,6 +41,12 @@ class Checkpoint:
                             self.name, revision=self.revision, allow_patterns=_SMALL_FILES + weights
                         )
         return self
+
+    def _is_whole(self) -> bool:
+        kinds = self.config.get("architectures") or [""]
+        headless = kinds[0].endswith(("Model", "ForPreTraining"))  # and so with no tokenizer
+        needed = ["*processor_config.json", *([] if headless else ["tokenizer*"])]
+        return _has_weights(self.folder) and all(any(self.folder.glob(name)) for name in needed)
 
 
 def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
@@ -68,12 +74,6 @@ def _has_weights(folder: Path) -> bool:
         if (folder / single).is_file() or all((folder / shard).is_file() for shard in shards):
             return True
     return False
-
-
-def _is_whole(folder: Path) -> bool:
-    return (
-        _has_weights(folder) and any(folder.glob("*processor_config.json")) and any(folder.glob("tokenizer*"))
-    )
 
 
 @contextmanager

@@ -21,19 +21,19 @@ class MethodDefaults:
 
 
 METHODS = {
-    "lora": MethodDefaults(2e-3),
-    "gc-lora": MethodDefaults(1e-2, 8, "encoder", "output", ("rank", "alpha", *_BLOCK)),
-    "gc-lora+lora": MethodDefaults(2e-3, settable=(*_SHAPE, *_BLOCK)),
-    "lora-output": MethodDefaults(1e-2, 8, "encoder", "output", ("parts", "rank", "alpha")),
-    "dora": MethodDefaults(2e-3),
-    "qlora": MethodDefaults(2e-3),
+    "lora": MethodDefaults(1e-3),
+    "gc-lora": MethodDefaults(3e-3, 8, "encoder", "output", ("rank", "alpha", *_BLOCK)),
+    "gc-lora+lora": MethodDefaults(1e-3, settable=(*_SHAPE, *_BLOCK)),
+    "lora-output": MethodDefaults(3e-3, 8, "encoder", "output", ("parts", "rank", "alpha")),
+    "dora": MethodDefaults(1e-3),
+    "qlora": MethodDefaults(1e-3),
     "adalora": MethodDefaults(5e-3),
     "loha": MethodDefaults(5e-3),
     "vera": MethodDefaults(2e-2, 256, settable=("parts", "targets", "rank")),
     "vb-lora": MethodDefaults(5e-3, 4, settable=("parts", "targets", "rank")),
     "adapter": MethodDefaults(3e-3, 32, "encoder", settable=("parts", "rank")),
-    "conv-lora": MethodDefaults(5e-3, 8, "encoder", "output", ("rank", "alpha", "kernel")),
-    "multiconv-lora": MethodDefaults(5e-3, 8, "encoder", "output", ("rank", "alpha")),
+    "conv-lora": MethodDefaults(3e-3, 8, "encoder", "output", ("rank", "alpha", "kernel")),
+    "multiconv-lora": MethodDefaults(3e-3, 8, "encoder", "output", ("rank", "alpha")),
     "full": MethodDefaults(5e-5, settable=("parts",)),
 }
 
@@ -48,9 +48,9 @@ class FamilyDefaults:
 
 FAMILIES = {
     "whisper": FamilyDefaults(),
-    "qwen3-asr": FamilyDefaults(0.15, epochs=3, fewest_steps=80),  # not tuned on real weights
-    "wav2vec2": FamilyDefaults(rate_scale=0.5),
-    "parakeet": FamilyDefaults(rate_scale=0.25, epochs=3),
+    "qwen3-asr": FamilyDefaults(0.3, epochs=3, fewest_steps=80),  # not tuned on real weights
+    "wav2vec2": FamilyDefaults(epochs=2),
+    "parakeet": FamilyDefaults(rate_scale=0.3, epochs=2),
     "conformer": FamilyDefaults(rate_scale=20, epochs=12, fewest_steps=650, most_epochs=200),
 }
 

@@ -34,7 +34,6 @@ class Job:
         self.work, self.checkpoint = directory.work, directory.checkpoint
         self.epochs = defaults.epochs(self.recipe, len(data.train.utterances), start.family)
         self.learning_rate = defaults.learning_rate(self.recipe, start.plan, start.family)
-        self.base_scores: dict[str, Score] = {}
         self.trainable_parameters = 0
         for each in data.sets:
             write_manifest(self.work / "data" / f"{each.name}.jsonl", each.utterances)
@@ -65,13 +64,6 @@ class Job:
             self.progress.say(f"A {plan.method} adapter cannot be merged into its base; a lora adapter can.")
         return adapted
 
-    def score_base(self, base: SpeechModel) -> None:
-        if base.can_decode and not self.start.from_scratch:
-            for each in (self.data.dev, *self.data.held_out):
-                self.base_scores[each.name] = self._keep(
-                    each, recognise_with_base(base, each, self.progress), "base"
-                )
-
     def train(self, adapted: Adapted) -> History:
         def evaluate(step: int) -> float:
             heard = recognise(adapted.model, self.data.dev, SILENT, "")
@@ -94,16 +86,22 @@ class Job:
 
     def conclude(self, history: History) -> dict[str, Any]:
         """Scores what is on disk, since that is what the user will load."""
+        base_scores: dict[str, Score] = {}
         if self.start.from_scratch:
             model = load_model(str(self._output), self.start.compute)
         else:
-            model = load_adapter(self.start.load(), self._output)[0].model
+            untouched = self.start.load()
+            model = load_adapter(untouched, self._output)[0].model
+            for each in (self.data.dev, *self.data.held_out) if untouched.can_decode else ():
+                base_scores[each.name] = self._keep(
+                    each, recognise_with_base(untouched, each, self.progress), "base"
+                )
         results = []
         for each in self.data.held_out:
             score = self._keep(
                 each, recognise(model, each, self.progress, f"Adapted on {each.name}"), "adapted"
             )
-            base = self.base_scores.get(each.name)
+            base = base_scores.get(each.name)
             role: Any = each.use
             results.append(
                 SetResult(
@@ -111,7 +109,7 @@ class Job:
                 )
             )
         first, size = result_json(results[0]), sum(path.stat().st_size for path in self._output.iterdir())
-        untouched = [(0, self.base_scores["dev"].rate)] if self.base_scores else []
+        step_zero = [(0, base_scores["dev"].rate)] if base_scores else []
         summary = RunSummary(
             self.recipe.base,
             self.start.plan.method,
@@ -119,7 +117,7 @@ class Job:
             summarise(results),
             results,
             losses=list(enumerate(history.losses, 1)),
-            dev_curve=[*untouched, *history.dev_curve],
+            dev_curve=[*step_zero, *history.dev_curve],
             chosen_step=history.chosen_step,
             data=[_summary(each) for each in self.data.sets],
             facts=[

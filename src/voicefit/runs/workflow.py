@@ -1,5 +1,6 @@
 """`adapt`: check, train, save, reload, evaluate, and give a verdict."""
 
+import gc
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -64,10 +65,11 @@ def adapt(
             directory.begin(identity)
             job = Job(start, data, directory, progress)
             adapted = job.attach(base)
-            job.score_base(base)
             del base  # under qlora and full tuning, its weights are no longer needed
+            gc.collect()
             history = job.train(adapted)
             del adapted
+            gc.collect()
             directory.finish({"identity": identity, "recipe": asked, **job.conclude(history)})
         return Run(Path(out), RunDirectory(Path(out), overwrite=False).finished() or {})
 

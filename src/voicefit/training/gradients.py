@@ -10,7 +10,8 @@ from voicefit.models import Example, SpeechModel
 from voicefit.recipe import Recipe
 
 _MARGIN_S = 0.5  # what a clip costs beyond its length
-_CPU_BYTES = 3 * 2**30  # larger pieces are no faster on a processor, where running out means being killed
+# Larger pieces are no faster on a processor, where running out of memory means being killed.
+_CPU_BYTES, _CPU_S = 3 * 2**30, 48.0
 
 
 class Accumulator:
@@ -19,7 +20,8 @@ class Accumulator:
     def __init__(self, model: SpeechModel, recipe: Recipe) -> None:
         self._model, self._may_checkpoint = model, recipe.activation_checkpointing is not False
         room = model.compute.memory_bytes() / 4
-        room = min(room, _CPU_BYTES) if model.compute.device.type == "cpu" else room
+        if model.compute.device.type == "cpu":
+            room = min(room, _CPU_BYTES, _CPU_S * model.activation_bytes_per_s())
         self.micro_batch_s = recipe.micro_batch_s or room / model.activation_bytes_per_s()
         self.checkpointing = False
         too_large = recipe.micro_batch_s is None and self.micro_batch_s < model.max_clip_s / 2
