@@ -27,14 +27,14 @@ METHODS = {
     "lora-output": MethodDefaults(3e-3, 8, "encoder", "output", ("parts", "rank", "alpha")),
     "dora": MethodDefaults(1e-3),
     "qlora": MethodDefaults(1e-3),
-    "adalora": MethodDefaults(5e-3),
-    "loha": MethodDefaults(5e-3),
-    "vera": MethodDefaults(2e-2, 256, settable=("parts", "targets", "rank")),
-    "vb-lora": MethodDefaults(5e-3, 4, settable=("parts", "targets", "rank")),
+    "adalora": MethodDefaults(3e-3),
+    "loha": MethodDefaults(3e-3),
+    "vera": MethodDefaults(3e-2, 256, settable=("parts", "targets", "rank")),
+    "vb-lora": MethodDefaults(1e-2, 4, settable=("parts", "targets", "rank")),
     "adapter": MethodDefaults(3e-3, 32, "encoder", settable=("parts", "rank")),
     "conv-lora": MethodDefaults(3e-3, 8, "encoder", "output", ("rank", "alpha", "kernel")),
     "multiconv-lora": MethodDefaults(3e-3, 8, "encoder", "output", ("rank", "alpha")),
-    "full": MethodDefaults(5e-5, settable=("parts",)),
+    "full": MethodDefaults(3e-5, settable=("parts",)),
 }
 
 
