@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from voicefit.errors import VoicefitError
@@ -48,3 +51,10 @@ def test_the_presets_hold_the_papers_settings():
     gc, patient = load_recipe("gc-lora-paper"), load_recipe("per-patient-paper")
     assert (gc.method, gc.rank, gc.kernel, gc.learning_rate, gc.epochs) == ("gc-lora", 8, 31, 1e-4, 10)
     assert (patient.rank, patient.targets, patient.epochs, patient.checkpoint) == (16, "attention", 5, "last")
+
+
+def test_the_manual_lists_every_setting():
+    manual = (Path(__file__).parents[1] / "docs" / "recipe.md").read_text()
+    assert {key.split(".")[0] for key in re.findall(r"^\| `([\w.*]+)`", manual, re.M)} == set(
+        Recipe.model_fields
+    )

@@ -59,6 +59,14 @@ def test_adapt_exits_3_on_a_loss(verdict, code, adapted, command, monkeypatch):
     assert result.stdout.splitlines()[-1] == f"Report: {folder / 'report.html'}"
 
 
+@pytest.mark.parametrize(
+    ("words", "message"), [("--test a b", "would be trained on"), ("--dev a --dev b", "only one")]
+)
+def test_a_slip_that_would_misuse_held_out_data_is_refused(words, message, command, tmp_path):
+    with pytest.raises(VoicefitError, match=message):
+        run(*command, "--out", tmp_path, *words.split())
+
+
 def test_a_process_killed_outright_resumes_to_the_same_adapter_and_opens_no_socket(
     adapted, command, tmp_path
 ):

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,8 +15,12 @@ from tiny.corpus import read_rows, write_corpus, write_rows, write_wav
 
 import voicefit
 from voicefit import VoicefitError
-from voicefit.models import checkpoints
+from voicefit.models import checkpoints, load_model
+from voicefit.models.whisper import Whisper
+from voicefit.progress import SILENT
+from voicefit.recipe import METHODS, load_recipe
 from voicefit.runs import hypotheses
+from voicefit.runs.data import prepare, read_corpora
 
 
 class Killed(BaseException):
@@ -72,6 +77,7 @@ def test_its_own_splits_share_no_speaker_and_only_labels_are_restyled(finished):
     assert sum(len({row["speaker"] for row in rows}) for rows in parts.values()) == 8
     assert sum(map(len, parts.values())) == 16
     assert {"Go on.", "I see."} <= {row["text"] for row in parts["train"]}
+    assert all(row["text"].isupper() for row in parts["dev"] + parts["test"])
 
 
 def test_the_scores_can_be_made_again_from_what_is_on_disk(finished):
@@ -189,6 +195,56 @@ def test_a_users_own_files_are_never_replaced(name, adapt, tmp_path):
     with pytest.raises(VoicefitError, match="not part of a run"):
         adapt(tmp_path, overwrite=True)
     assert (tmp_path / name / "mine.txt").read_text() == "mine"
+
+
+def test_overwriting_spares_what_was_added_to_a_run_and_another_tools_record(copy, adapt):
+    with pytest.raises(VoicefitError, match="inside the run's own data"):
+        adapt(copy, copy / "data" / "train.jsonl", overwrite=True)
+    (copy / "data" / "fixed.jsonl").write_text("mine")
+    with pytest.raises(VoicefitError, match=r"data/fixed.jsonl, which is not part of a run"):
+        adapt(copy, overwrite=True)
+    (copy / "run.json").write_text("{}")
+    with pytest.raises(VoicefitError, match=r"holds run.json"):
+        adapt(copy, overwrite=True)
+
+
+def test_a_changed_default_makes_another_run(copy, adapt, monkeypatch):
+    monkeypatch.setitem(METHODS, "lora", replace(METHODS["lora"], rank=2))
+    with pytest.raises(VoicefitError, match="other data or settings"):
+        adapt(copy)
+
+
+def test_an_unwritable_cache_stops_nothing(finished, adapt, corpus, tmp_path, monkeypatch):
+    monkeypatch.setenv("VOICEFIT_CACHE", str(corpus / "under a file"))
+    assert adapt(tmp_path, epochs=1).record["base"] == finished.record["base"]
+
+
+def prepared(base, paths, **settings):
+    return prepare(read_corpora(paths, None, None), load_model(base), load_recipe(None, settings), SILENT)
+
+
+def test_languages_are_found_before_restyling_and_apart_for_general_speech(tiny_base, tmp_path, monkeypatch):
+    train, general = (
+        write_corpus(tmp_path, n, 16, seed=i, language=None) for i, n in enumerate(["train", "general"])
+    )
+    write_rows(train, [row | {"text": "HIJ EN I"} for row in read_rows(train)])
+    monkeypatch.setattr(
+        Whisper, "detect_language", lambda _, examples: "nl" if "HIJ" in examples[0].text else "en"
+    )
+    data = prepared(tiny_base(), {"train": [train], "retain": [general]}, language="auto")
+    assert {(row.text, row.language) for row in data.train.utterances} == {("Hij en i.", "nl")}
+    assert [{row.language for row in each.utterances} for each in data.held_out] == [{"nl"}, {"en"}]
+
+
+def test_silence_is_trained_on_and_never_held_out(corpus, tiny_base):
+    rows = [row | ({"text": ""} if index < 10 else {}) for index, row in enumerate(read_rows(corpus))]
+    data = prepared(tiny_base(), {"train": [write_rows(corpus.with_name("silent.jsonl"), rows)]})
+    assert sum(row.text == "" for row in data.train.utterances) == 10
+    assert all(row.text for each in (data.dev, *data.held_out) for row in each.utterances)
+
+
+def test_adalora_takes_a_very_short_run(adapt, tmp_path):
+    assert adapt(tmp_path, method="adalora", epochs=1).record["chosen_step"] == 2
 
 
 def test_two_runs_cannot_share_a_folder(adapt, tmp_path):

@@ -9,6 +9,7 @@ from voicefit.corpus import read_corpus, with_duration
 from voicefit.errors import VoicefitError
 from voicefit.models import Example, choose_compute, load_model
 from voicefit.recipe import load_recipe, resolve
+from voicefit.scoring import ErrorCounts
 from voicefit.training import Batches, loop, train
 from voicefit.training.gradients import Accumulator
 
@@ -32,6 +33,10 @@ def start(tiny_base, rows):
         return adapted, Batches(rows, adapted.model, recipe, epochs), recipe
 
     return make
+
+
+def errors(in_a_thousand):
+    return ErrorCounts(1000 - in_a_thousand, in_a_thousand)
 
 
 def gradients(adapted):
@@ -121,7 +126,9 @@ def test_a_run_stopped_at_any_step_resumes_to_the_same_weights(method, start, tm
             return examples(step)
 
         batches.examples = interrupted
-        history = train(adapted, batches, recipe, 0.01, {3: 0.5, 6: 0.2, 9: 0.3}.get, checkpoint)
+        history = train(
+            adapted, batches, recipe, 0.01, lambda step: errors({3: 500, 6: 200, 9: 300}[step]), checkpoint
+        )
         return adapted.tensors(), history.losses, history.chosen_step, history.clips
 
     expected = run()
@@ -133,15 +140,14 @@ def test_a_run_stopped_at_any_step_resumes_to_the_same_weights(method, start, tm
 
 
 @pytest.mark.parametrize(
-    ("settings", "chosen", "last"),
-    [({}, 6, 12), ({"patience": 2}, 6, 12), ({"patience": 1}, 6, 9), ({"checkpoint": "last"}, 12, 12)],
+    ("settings", "chosen", "last"), [({}, 9, 15), ({"patience": 1}, 9, 12), ({"checkpoint": "last"}, 15, 15)]
 )
 def test_the_weights_left_on_are_the_chosen_steps(settings, chosen, last, start):
-    (adapted, batches, recipe), seen = start(epochs=4, **settings), {}
+    (adapted, batches, recipe), seen = start(epochs=5, **settings), {}
 
     def evaluate(step):
         seen[step] = {name: tensor.clone() for name, tensor in adapted.tensors().items()}
-        return {3: 0.5, 6: 0.2, 9: 0.3, 12: 0.4}[step]
+        return errors({3: 500, 6: 200, 9: 220, 12: 230, 15: 300}[step])
 
     history = train(adapted, batches, recipe, 0.01, evaluate)
     assert (history.chosen_step, history.step) == (chosen, last)
@@ -153,3 +159,11 @@ def test_a_weight_that_the_network_never_uses_stops_the_run(start):
     adapted.model.network.idle = torch.nn.Parameter(torch.zeros(1))
     with pytest.raises(VoicefitError, match="never uses idle"):
         train(adapted, batches, recipe, 0.01)
+
+
+def test_on_the_full_window_every_clip_counts_as_30_s(start):
+    adapted, _, recipe = start(window={"kind": "full"}, micro_batch_s=60)
+    loss, sizes = adapted.model.loss, []
+    adapted.model.loss = lambda examples: sizes.append(len(examples)) or loss(examples)
+    Accumulator(adapted.model, recipe).backward(EXAMPLES)
+    assert sizes == [2, 2, 1]

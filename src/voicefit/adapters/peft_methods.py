@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from voicefit.adapters.method import Method, Mismatch, require_same
+from voicefit.errors import VoicefitError
 from voicefit.recipe import Plan
 from voicefit.sites import Site
 
@@ -125,7 +126,9 @@ def _config(network: nn.Module, sites: Sequence[Site], plan: Plan, steps: int) -
     alpha: Any = int(plan.alpha) if plan.alpha.is_integer() else plan.alpha
     match plan.method:
         case "adalora":
-            settled = max(1, steps // 2)  # the step after which ranks no longer change
+            if steps < 2:
+                raise VoicefitError("AdaLoRA needs at least two steps to choose its ranks. Give more epochs.")
+            settled = max(2, steps // 2)  # the step after which ranks no longer change
             return peft.AdaLoraConfig(
                 target_modules=targets,
                 init_r=math.ceil(1.5 * plan.rank),

@@ -24,7 +24,7 @@ for command in (
     convert.convert,
     split.split,
 ):
-    app.command()(command)
+    app.command(cls=adapt.AdaptCommand if command is adapt.adapt else None)(command)
 
 
 def main() -> None:

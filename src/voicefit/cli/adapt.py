@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich import box
 from rich.table import Table
+from typer.core import TyperCommand
 
 from voicefit.cli.console import out as stdout
 from voicefit.cli.console import print_json, printable
@@ -22,11 +23,28 @@ from voicefit.cli.options import (
 )
 from voicefit.cli.progress import ConsoleProgress
 from voicefit.cli.tables import VERDICT_STYLES, describe_p
+from voicefit.errors import VoicefitError
 
 if TYPE_CHECKING:
     from voicefit.runs.result import Run
 
 _EXIT_WORSE = 3
+
+
+class AdaptCommand(TyperCommand):
+    """Refuses the slips that the parser would take as training on held-out data, or as dropping a set."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if sum(word.partition("=")[0] == "--dev" for word in args) > 1:
+            raise VoicefitError("There can be only one --dev. Put the development clips in one manifest.")
+        for option, value, following in zip(args, args[1:], args[2:], strict=False):
+            is_second_group = not args[0].startswith("-") and not following.startswith("-")
+            if option in ("--dev", "--test", "--retain") and is_second_group:
+                raise VoicefitError(
+                    f"{following} comes after {option} {value}, and would be trained on. Give each held-out set "
+                    f"its own {option}, and put the training data straight after `adapt`."
+                )
+        return super().parse_args(ctx, args)
 
 
 def adapt(
@@ -36,7 +54,9 @@ def adapt(
     test: Annotated[
         list[Path] | None, typer.Option(help="Gives the verdict; may be repeated. Default: cut from TRAIN.")
     ] = None,
-    retain: Annotated[Path | None, typer.Option(help="General speech, to show what was forgotten.")] = None,
+    retain: Annotated[
+        list[Path] | None, typer.Option(help="General speech, to show what was forgotten; may be repeated.")
+    ] = None,
     base: Annotated[
         str | None, typer.Option(help="A hub id or folder. Default: openai/whisper-small.")
     ] = None,

@@ -13,7 +13,7 @@ from voicefit.cli.console import print_json, printable
 from voicefit.cli.options import ChannelOption, JsonOption, OverwriteOption
 from voicefit.cli.progress import ConsoleProgress
 from voicefit.errors import VoicefitError, some, unknown
-from voicefit.files import write_text
+from voicefit.files import require_writable, write_text
 
 _SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
 
@@ -88,4 +88,6 @@ def _targets(audio: Sequence[Path], out: Path | None, kind: str, overwrite: bool
         )
     if not overwrite and (present := [path for path in targets if path.exists()]):
         raise VoicefitError(f"These exist: {some(present)}. Choose another --out, or add --overwrite.")
+    for path in targets:
+        require_writable(path)
     return targets

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from voicefit.audio import Samples
+from voicefit.audio import SAMPLE_RATE, Samples
 from voicefit.models.checkpoints import Checkpoint
 from voicefit.models.compute import Compute
 from voicefit.recipe import Window
@@ -160,6 +160,10 @@ class SpeechModel(ABC):
             if site.role == "layer":
                 layer = self.network.get_submodule(site.path)
                 layer.forward = partial(_checkpointed, layer.forward)
+
+    def computed_s(self, samples: int) -> float:
+        """The audio that the encoder computes for a clip, with any padding of its own."""
+        return samples / SAMPLE_RATE + 0.5
 
     def activation_bytes_per_s(self) -> float:
         """A rough upper estimate of what training keeps for one second of audio."""

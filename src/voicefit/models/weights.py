@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
@@ -36,9 +37,9 @@ def reading(checkpoint: Checkpoint) -> Iterator[None]:
     try:
         with quietly():
             yield
-    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
+    except (OSError, ValueError, KeyError, RuntimeError, EOFError, SafetensorError, UnpicklingError) as error:
         raise VoicefitError(
-            f"Could not load the base {checkpoint.name}: {str(error).strip().splitlines()[0]} "
+            f"Could not load the base {checkpoint.name}: {(str(error).strip() or repr(error)).splitlines()[0]} "
             "It needs its weights, its tokenizer and its feature extractor, as save_pretrained writes them."
         ) from error
 

@@ -96,6 +96,8 @@ def resolve(recipe: Recipe, has_decoder: bool = True) -> Plan:
     plan = Plan.model_validate({"method": method, **values})
     if plan.parts != "encoder" and not has_decoder:
         raise VoicefitError(f"{recipe.base} has no attention decoder to adapt. Leave out parts={plan.parts}.")
+    if recipe.kernel is not None and not plan.convolution:
+        raise VoicefitError("With convolution=false there is no kernel to set. Leave one of them out.")
     if plan.kernel % 2 == 0:
         raise VoicefitError(f"kernel={plan.kernel} has no centre. Choose an odd number, such as 31.")
     if plan.rank % plan.norm_groups:

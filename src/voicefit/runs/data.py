@@ -7,18 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from voicefit.corpus import Corpus, Fault, Utterance, language_code, load_audio, read_corpus, split_utterances
+from voicefit.corpus import Corpus, Fault, Utterance, language_code, read_corpus, split_utterances
 from voicefit.corpus.checks import CheckedCorpus, Role, check_corpora
 from voicefit.corpus.read import describe
 from voicefit.errors import VoicefitError
 from voicefit.files import json_digest
-from voicefit.models import DecodeOptions, Example, SpeechModel
+from voicefit.models import DecodeOptions, SpeechModel
 from voicefit.progress import Progress
 from voicefit.recipe import Recipe
-from voicefit.runs.inspection import Rules, divide_long_clips, with_text
+from voicefit.runs.labels import Rules, detected_language, fitted, in_language, named_language, restyled
 
 Use = Literal["train", "dev", "test", "retain"]
-_LANGUAGE_CLIPS = 12
 _FAULTS_SHOWN = 20
 
 
@@ -76,32 +75,24 @@ def prepare(
     ]
     with progress.task("Checking the data") as update:
         checked = list(check_corpora(roles, Rules(model), update).corpora)
-    asked, notes = recipe.language and language_code(recipe.language), list[str]()
-    for index, use in enumerate(uses):
-        # General speech may well be in another language than the one being adapted to.
-        styled = with_text(
-            checked[index], recipe.style if use == "train" else "keep", None if use == "retain" else asked
-        )
-        written = [utterance.text for utterance in checked[index].utterances if utterance.text is not None]
-        if changed := sum(u.text != text for u, text in zip(styled.utterances, written, strict=True)):
-            notes.append(
-                f"{changed:,} transcripts of {styled.path.name} were put in sentence case for training."
-            )
-        checked[index] = styled
-    checked = _with_languages(checked, model, asked, notes)
-    checked = [divide_long_clips(model, c) if c.role == "train" else c for c in checked]
+    notes: list[str] = []
+    checked = _with_languages(checked, uses, model, recipe, notes)
+    written = _pooled([corpus for corpus in checked if corpus.role == "train"])
+    for index, corpus in enumerate(checked):
+        if corpus.role == "train":
+            styled = restyled(corpus, recipe.style)
+            changed = len(set(styled.utterances) - set(corpus.utterances))
+            style = f" {changed:,} of its transcripts are put in sentence case for that." if changed else ""
+            notes.append(f"Training is on {corpus.path.name}.{style}")
+            checked[index] = fitted(model, styled)
     _require_usable(checked, recipe)
 
     train = _pooled([corpus for corpus in checked if corpus.role == "train"])
     sets = [DataSet(c.path.stem, use, c.utterances, c.digests) for use, c in zip(uses, checked, strict=True)]
-    shares = {"dev": recipe.dev_share, "test": recipe.test_share}
-    cut: list[Use] = [use for use in ("dev", "test") if use not in uses]
-    if cut:
-        split = split_utterances(train.utterances, {use: shares[use] for use in cut}, recipe.seed)
-        train = replace(train, utterances=tuple(split.parts["train"]))
-        sets += [DataSet(use, use, tuple(split.parts[use]), train.digests) for use in cut]
-        what = " and ".join({"dev": "development", "test": "test"}[use] for use in cut)
-        notes += [f"The {what} data was cut from the training data, by {split.by}.", *split.notes]
+    shares: dict[Use, float] = {"dev": recipe.dev_share, "test": recipe.test_share}
+    if cut := {use: share for use, share in shares.items() if use not in uses}:
+        train, parts = _held_out(train, written, cut, recipe.seed, notes)
+        sets += parts
     dev = replace(next(each for each in sets if each.use == "dev"), name="dev")
     held_out = _named([each for use in ("test", "retain") for each in sets if each.use == use])
     languages = {utterance.language for utterance in train.utterances}
@@ -127,27 +118,54 @@ def _require_usable(corpora: Sequence[CheckedCorpus], recipe: Recipe) -> None:
 
 
 def _with_languages(
-    corpora: Sequence[CheckedCorpus], model: SpeechModel, asked: str | None, notes: list[str]
+    corpora: Sequence[CheckedCorpus],
+    uses: Sequence[Use],
+    model: SpeechModel,
+    recipe: Recipe,
+    notes: list[str],
 ) -> list[CheckedCorpus]:
-    """A row that names no language takes the training data's, which is detected if need be."""
+    """A row that names no language takes the training data's. General speech may well have another."""
+
+    def language_of(rows: Sequence[Utterance], name: str, cure: str) -> str | None:
+        if language := named_language(rows):
+            return language
+        if language := detected_language(model, rows):
+            notes.append(f"The language of {name} was detected as {language!r}. If that is wrong, {cure}.")
+        return language
+
+    asked = None if recipe.language in (None, "auto") else language_code(recipe.language or "")
     rows = [utterance for corpus in corpora if corpus.role == "train" for utterance in corpus.utterances]
-    named = Counter(row.language for row in rows if row.language)
-    language = asked or max(named, key=named.__getitem__, default=None)
-    short = [row for row in rows if row.text and (row.duration_s or 0) <= model.max_clip_s]
-    if language is None and short:
-        sample = short[:: max(1, len(short) // _LANGUAGE_CLIPS)][:_LANGUAGE_CLIPS]
-        if language := model.detect_language([Example(load_audio(row), row.text or "") for row in sample]):
-            notes.append(f"The language was detected as {language!r}. If that is wrong, give --language.")
+    language = asked or language_of(rows, "the training data", "give --language")
     filled = [
-        replace(
-            corpus, utterances=tuple(replace(u, language=u.language or language) for u in corpus.utterances)
+        in_language(
+            corpus, language_of(corpus.utterances, corpus.path.name, "give it a language column"), False
         )
-        for corpus in corpora
+        if use == "retain"
+        else in_language(corpus, language, overrule=asked is not None)
+        for use, corpus in zip(uses, corpora, strict=True)
     ]
     for code in {utterance.language for corpus in filled for utterance in corpus.utterances}:
-        if model.can_decode:
-            model.check_options(DecodeOptions(code))
+        model.check_options(DecodeOptions(code))
     return filled
+
+
+def _held_out(
+    train: DataSet, written: DataSet, shares: Mapping[Use, float], seed: int, notes: list[str]
+) -> tuple[DataSet, list[DataSet]]:
+    """What is left to train on, and the parts cut from it. Those hold speech, with its text as `written`."""
+    spoken = [row for row in train.utterances if row.text]
+    split = split_utterances(spoken, {str(use): share for use, share in shares.items()}, seed)
+    what = " and ".join({"dev": "development", "test": "test"}[use] for use in shares)
+    notes += [f"The {what} data was cut from the training data, by {split.by}.", *split.notes]
+    texts = {row.id: row.text for row in written.utterances}
+    parts = [
+        DataSet(
+            use, use, tuple(replace(r, text=texts.get(r.id, r.text)) for r in split.parts[use]), train.digests
+        )
+        for use in shares
+    ]
+    taken = {row.id for part in parts for row in part.utterances}
+    return replace(train, utterances=tuple(row for row in train.utterances if row.id not in taken)), parts
 
 
 def _pooled(corpora: Sequence[CheckedCorpus]) -> DataSet:

@@ -2,14 +2,14 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from voicefit.errors import VoicefitError
+from voicefit.errors import VoicefitError, some
 from voicefit.files import PARTIAL, read_text, write_json, writing
 
 FORMAT_VERSION = 1
@@ -38,18 +38,24 @@ class RunDirectory:
                 ) from None
         try:
             self.publish()  # in case the last run was killed while doing so
-            foreign = (
-                [] if (self.path / RECORD).exists() else [n for n in _OUTPUTS if (self.path / n).exists()]
-            )
-            if not self._claim.exists() and any(not p.name.startswith(PARTIAL) for p in self.work.glob("*")):
-                foreign.append(self.work.name)
-            if foreign:
-                raise VoicefitError(
-                    f"{self.path / foreign[0]} exists and is not part of a run. Move it, or choose another --out."
-                )
+            self._refuse_foreign_files()
             yield
         finally:
             lock.release()
+
+    def _refuse_foreign_files(self) -> None:
+        """Only the files that a run's record lists are ours to replace."""
+        record = self.path / RECORD
+        own = _read(record).get("files") if record.exists() else []
+        foreign = [RECORD] if own is None else []
+        if self._overwrite or not record.exists():
+            foreign += sorted(set(_files(self.path, _OUTPUTS)) - set(own or ()))
+        if not self._claim.exists():
+            foreign += _files(self.path, [self.work.name])
+        if foreign:
+            raise VoicefitError(
+                f"{self.path} holds {some(foreign)}, which is not part of a run. Move that, or choose another --out."
+            )
 
     def protect(self, source: Path) -> None:
         """Refuses an input that finishing this run would delete."""
@@ -83,15 +89,15 @@ class RunDirectory:
         write_json(self._claim, {"identity": identity})
 
     def finish(self, record: Mapping[str, Any]) -> None:
-        outputs = [name for name in _OUTPUTS if (self.work / name).exists()]
-        write_json(self.work / RECORD, {"format_version": FORMAT_VERSION, **record, "outputs": outputs})
+        files = _files(self.work, _OUTPUTS)
+        write_json(self.work / RECORD, {"format_version": FORMAT_VERSION, **record, "files": files})
         self.publish()
 
     def publish(self) -> None:
         """Can be repeated from any point. The record moves last, so it never describes other files."""
         with writing(self.path):
             if (self.work / RECORD).exists() and self._claim.exists():
-                outputs = _read(self.work / RECORD)["outputs"]
+                outputs = {name.partition("/")[0] for name in _read(self.work / RECORD)["files"]}
                 (self.path / RECORD).unlink(missing_ok=True)
                 self.checkpoint.unlink(missing_ok=True)
                 for name in _OUTPUTS:
@@ -103,6 +109,15 @@ class RunDirectory:
                 (self.work / RECORD).replace(self.path / RECORD)
             if list(self.work.glob("*")) in ([self._claim], []):
                 _remove(self.work)
+
+
+def _files(folder: Path, names: Sequence[str]) -> list[str]:
+    """The files at or under those names, but for what a failed write or the Finder leaves."""
+    paths = (path for name in names for path in (folder / name, *(folder / name).rglob("*")))
+    found = (path.relative_to(folder) for path in paths if path.is_symlink() or path.is_file())
+    return sorted(
+        p.as_posix() for p in found if not any(n.startswith((PARTIAL, ".DS_Store")) for n in p.parts)
+    )
 
 
 def _read(path: Path) -> dict[str, Any]:

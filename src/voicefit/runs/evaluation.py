@@ -6,6 +6,7 @@ from pathlib import Path
 
 from voicefit.corpus import Corpus, Fault, Utterance, read_corpus, require_clean, with_duration
 from voicefit.errors import VoicefitError
+from voicefit.files import require_writable
 from voicefit.progress import SILENT, Progress
 from voicefit.recognizer import Recognizer
 from voicefit.runs.hypotheses import Heard, score_hypotheses, write_hypotheses
@@ -33,11 +34,13 @@ def evaluate(
 ) -> Score:
     """`out` gets the hypotheses, which `score` can then compare with another system's."""
     find_normalizer(normalizer)
-    if out is not None and Path(out).exists() and (not overwrite or Path(out).samefile(data)):
-        raise VoicefitError(
-            f"{out} exists. Choose another --out, or add --overwrite to replace old hypotheses."
-        )
     utterances = _scorable(read_corpus(data, columns, channel))
+    if out is not None:
+        if Path(out).exists() and (not overwrite or Path(out).resolve() == Path(data).resolve()):
+            raise VoicefitError(
+                f"{out} exists. Choose another --out, or add --overwrite to replace old hypotheses."
+            )
+        require_writable(Path(out))
     recognizer = Recognizer(base, adapter, window=window, device=device, precision=precision)
     transcripts = recognizer.transcribe_all(
         utterances, language=language, beam_size=beam_size, words=words, progress=progress

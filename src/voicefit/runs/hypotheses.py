@@ -9,7 +9,7 @@ from pathlib import Path
 
 from voicefit.corpus import Utterance
 from voicefit.errors import VoicefitError
-from voicefit.files import cache_folder, json_digest, write_text, writing
+from voicefit.files import cache_folder, json_digest, write_text
 from voicefit.models import DecodeOptions, SpeechModel
 from voicefit.progress import Progress
 from voicefit.recognizer import decode_utterances, decoding
@@ -50,7 +50,7 @@ def recognise_with_base(base: SpeechModel, data: DataSet, progress: Progress) ->
     system = [base.identity.digest, str(base.compute), base.window.kind, decoding.VERSION]
     keys = {u.id: json_digest([system, data.digests[u.id], u.language]) for u in data.utterances}
     found = {}
-    with _cache() as cache:
+    with _cache(progress) as cache:
         for id_, key in keys.items():
             if row := cache.execute("SELECT text, looped FROM heard WHERE key = ?", [key]).fetchone():
                 found[id_] = Heard(row[0], bool(row[1]))
@@ -76,11 +76,16 @@ def _decode(
 
 
 @contextmanager
-def _cache() -> Iterator[sqlite3.Connection]:
+def _cache(progress: Progress) -> Iterator[sqlite3.Connection]:
     path = cache_folder() / "base-hypotheses.sqlite"
-    with writing(path):
+    try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.touch(mode=0o600)  # it holds what people said
+    except OSError as error:
+        progress.say(
+            f"Going on without the cache {path}: {error.strerror}. VOICEFIT_CACHE chooses its folder."
+        )
+        path = Path(":memory:")
     try:
         with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as cache:
             cache.execute(

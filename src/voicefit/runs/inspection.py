@@ -1,90 +1,20 @@
-"""The checks that need a base: what it cannot take, and which transcripts it doubts."""
+"""`check` with a base: what it cannot take, and which transcripts it doubts."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from rapidfuzz.distance import Levenshtein
 
-from voicefit.corpus import Fault, Utterance, language_code, read_corpus
-from voicefit.corpus.checks import CheckedCorpus, CheckResult, Role, Suspect, check_corpora
-from voicefit.corpus.checks.run import in_reading_order
-from voicefit.errors import some
+from voicefit.corpus import Utterance, language_code, read_corpus
+from voicefit.corpus.checks import CheckResult, Suspect, check_corpora
 from voicefit.models import DecodeOptions, SpeechModel, load_model
 from voicefit.recognizer import decode_utterances
-from voicefit.runs.long_clips import Unaligned, divide
-from voicefit.text import Style, normalizer, restyle
+from voicefit.runs.labels import Rules, fitted, in_language, restyled
+from voicefit.text import normalizer
 
 _SUSPECTS = 20
 _SHORT_TEXT = 10  # characters added to every length, so that one misheard word does not head the list
-
-
-@dataclass(frozen=True)
-class Rules:
-    model: SpeechModel
-
-    def faults(self, utterance: Utterance, role: Role) -> list[Fault]:
-        def fault(kind: str, message: str, error: bool) -> Fault:
-            return Fault("error" if error else "warning", kind, message, utterance.origin, utterance.id)
-
-        faults, duration_s = [], utterance.duration_s or 0
-        if utterance.text is None:
-            return []
-        if unknown := sorted(self.model.unknown_characters(utterance.text)):
-            message = (
-                f"The base cannot write {some([repr(c) for c in unknown], 10)}. Training adds what it needs."
-            )
-            faults.append(fault("unknown-characters", message, error=False))
-        # Held-out clips are only decoded, and those may be of any length.
-        if role in ("train", None) and duration_s <= self.model.max_clip_s:
-            text = restyle([utterance.text], [utterance.language], "auto")[0]
-            if reason := self.model.label_fault(text, None, duration_s):
-                message = (
-                    f"{utterance.id} cannot be trained on: {reason}. Correct the text, or divide the clip."
-                )
-                faults.append(fault("label-too-long", message, error=True))
-        return faults
-
-
-def divide_long_clips(model: SpeechModel, corpus: CheckedCorpus) -> CheckedCorpus:
-    """Each over-long clip becomes spans and a warning, or else an error. No audio or text is dropped."""
-    utterances, digests, faults = [], dict(corpus.digests), []
-    for utterance in corpus.utterances:
-        if utterance.text is None or (utterance.duration_s or 0) <= model.max_clip_s:
-            utterances.append(utterance)
-            continue
-        fact = f"{utterance.id} is {utterance.duration_s:.1f} s long, and the base trains on {model.max_clip_s:g} s"
-        try:
-            spans = divide(model, utterance)
-        except Unaligned as reason:
-            message = (
-                f"{fact}. Its text could not be aligned: {reason}. "
-                "Divide it yourself, with offsets and durations or with subtitles."
-            )
-            faults.append(Fault("error", "clip-too-long", message, utterance.origin, utterance.id))
-            continue
-        message = f"{fact}. Training divides it, with its text, into {len(spans)} spans by forced alignment."
-        faults.append(Fault("warning", "clip-too-long", message, utterance.origin, utterance.id))
-        utterances += spans
-        digests |= {span.id: f"{digests[utterance.id]}:{span.offset_s}:{span.duration_s}" for span in spans}
-    return replace(
-        corpus,
-        utterances=tuple(utterances),
-        digests=digests,
-        faults=in_reading_order([*corpus.faults, *faults]),
-        unusable_rows=corpus.unusable_rows + sum(fault.severity == "error" for fault in faults),
-    )
-
-
-def with_text(corpus: CheckedCorpus, style: Style, language: str | None) -> CheckedCorpus:
-    """In the transcript style that the model is trained in, and in `language` if one is given."""
-    labelled = [utterance for utterance in corpus.utterances if utterance.text is not None]
-    languages = [language or utterance.language for utterance in labelled]
-    texts = restyle([utterance.text or "" for utterance in labelled], languages, style)
-    rows = (
-        replace(u, text=text, language=code) for u, text, code in zip(labelled, texts, languages, strict=True)
-    )
-    return replace(corpus, utterances=tuple(rows))
 
 
 def check(
@@ -103,9 +33,10 @@ def check(
     result = check_corpora(corpora, Rules(model), on_progress)
     checked, labelled = [], list[Utterance]()
     for corpus in result.corpora:
-        divided = divide_long_clips(model, with_text(corpus, "auto", code))
-        checked.append(replace(corpus, faults=divided.faults, unusable_rows=divided.unusable_rows))
-        labelled += with_text(corpus, "keep", code).utterances
+        spoken = in_language(corpus, code, overrule=code is not None)
+        trained = fitted(model, restyled(spoken, "auto"))
+        checked.append(replace(corpus, faults=trained.faults, unusable_rows=trained.unusable_rows))
+        labelled += (row for row in spoken.utterances if row.text is not None)
     return CheckResult(tuple(checked), _suspects(model, labelled, on_progress) if model.can_decode else ())
 
 

@@ -20,7 +20,7 @@ from voicefit.runs.directory import RunDirectory
 from voicefit.runs.hypotheses import Heard, recognise, recognise_with_base, score_hypotheses, write_hypotheses
 from voicefit.runs.result import result_json, spelling_notes, summarise
 from voicefit.runs.start import Start
-from voicefit.scoring import Score, compare
+from voicefit.scoring import ErrorCounts, Score, compare
 from voicefit.training import Batches, History, train
 
 _WARNINGS_SHOWN = 5
@@ -35,6 +35,9 @@ class Job:
         self.epochs = defaults.epochs(self.recipe, len(data.train.utterances), start.family)
         self.learning_rate = defaults.learning_rate(self.recipe, start.plan, start.family)
         self.trainable_parameters = 0
+
+    def record_data(self) -> None:
+        data, progress = self.data, self.progress
         for each in data.sets:
             write_manifest(self.work / "data" / f"{each.name}.jsonl", each.utterances)
             size = _summary(each)
@@ -65,11 +68,11 @@ class Job:
         return adapted
 
     def train(self, adapted: Adapted) -> History:
-        def evaluate(step: int) -> float:
+        def evaluate(step: int) -> ErrorCounts:
             heard = recognise(adapted.model, self.data.dev, SILENT, "")
             score = self._keep(self.data.dev, heard, f"step-{step}")
             self.progress.say(f"Step {step}: {score.metric.upper()} on dev is {score.rate:.1%}.")
-            return score.rate
+            return score.counts
 
         batches = Batches(self.data.train.utterances, adapted.model, self.recipe, self.epochs)
         history = train(

@@ -11,7 +11,7 @@ from itertools import accumulate, pairwise
 import torch
 from rapidfuzz.distance import Levenshtein
 
-from voicefit.audio.activity import audible
+from voicefit.audio.activity import audible, has_pitch
 from voicefit.audio.pauses import Piece, split_at_pauses
 from voicefit.corpus import Utterance, stream_utterance
 from voicefit.models import DecodeOptions, Example, SpeechModel
@@ -44,6 +44,8 @@ def divide(model: SpeechModel, utterance: Utterance) -> list[Utterance]:
         transcript = Transcript.of(decode_pieces(model, [piece], DecodeOptions(language))[0] if text else ())
         language = language or transcript.language
         heard.append(_letters(transcript.text))
+        if text and not heard[-1] and has_pitch(piece.samples):  # it would be taught as silence
+            raise Unaligned(f"from {piece.start_s:.0f} s on there is a voice, and the base hears no words")
     words = _words(text)
     spoken = [index for index, letters in enumerate(heard) if letters]
     if words and not spoken:

@@ -29,7 +29,7 @@ class Run:
     @property
     def adapter(self) -> Path:
         """The adapter's folder or, after training from scratch, the new base's."""
-        return self.folder / ("model" if "model" in self.record["outputs"] else "adapter")
+        return self.folder / ("model" if "model/config.json" in self.record["files"] else "adapter")
 
     @property
     def report(self) -> Path:
@@ -82,7 +82,8 @@ def spelling_notes(results: Sequence[SetResult]) -> list[str]:
         if count > result.clips / 50:
             notes.append(
                 f"In {count:,} clips of {result.name}, only one of the base and the reference writes numbers as "
-                "digits, and that counts as an error. For English, --normalizer whisper-english forgives it."
+                "digits, and that counts as an error. "
+                "For English, `voicefit score --normalizer whisper-english` forgives it."
             )
     return notes
 

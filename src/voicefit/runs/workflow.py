@@ -49,8 +49,8 @@ def adapt(
     corpora = read_corpora(paths, columns, channel)
     start = Start.of(chosen)
     directory = RunDirectory(Path(out), overwrite)
-    for source in {Path(chosen.base).resolve(), *(u.audio.parent for _, c in corpora for u in c.utterances)}:
-        directory.protect(source)
+    for source in (Path(chosen.base), *(corpus.path for _, corpus in corpora)):
+        directory.protect(source.resolve())
     with directory.held():
         asked = chosen.model_dump(mode="json", exclude=_MACHINE_SETTINGS)
         directory.finished(recipe=asked)  # before the slow part
@@ -58,12 +58,18 @@ def adapt(
         base = start.load([u.text or "" for use, c in corpora if use == "train" for u in c.utterances])
         data = prepare(corpora, base, chosen, progress)
         origin = chosen.base if start.from_scratch else base.identity.digest
-        identity = json_digest([asked, origin, [(each.name, each.use, each.digest) for each in data.sets]])
+        job = Job(start, data, directory, progress)
+        resolved = [
+            start.plan.model_dump(),
+            job.learning_rate,
+            job.epochs,
+        ]  # defaults change between releases
+        identity = json_digest([asked, resolved, origin, [(s.name, s.use, s.digest) for s in data.sets]])
         if directory.finished(identity=identity):
             progress.say(f"This run is already finished in {out}, and is left as it is.")
         else:
             directory.begin(identity)
-            job = Job(start, data, directory, progress)
+            job.record_data()
             adapted = job.attach(base)
             del base  # under qlora and full tuning, its weights are no longer needed
             gc.collect()

@@ -42,6 +42,15 @@ def write_card(folder: Path, card: Card) -> None:
 
 def read_card(folder: Path) -> Card:
     """The card of the adapter in `folder`, once its files are found to be whole."""
+    try:
+        return _read_card(folder)
+    except OSError as error:
+        raise VoicefitError(
+            f"Could not read the adapter {folder}: {error.strerror}. Check its permissions."
+        ) from error
+
+
+def _read_card(folder: Path) -> Card:
     path = folder / CARD_FILE
     if not path.is_file():
         inner = folder / "adapter"

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from voicefit.audio import SAMPLE_RATE
 from voicefit.errors import VoicefitError
 from voicefit.models import Example, SpeechModel
 from voicefit.recipe import Recipe
 
-_MARGIN_S = 0.5  # what a clip costs beyond its length
 # Larger pieces are no faster on a processor, where running out of memory means being killed.
 _CPU_BYTES, _CPU_S = 3 * 2**30, 48.0
 
@@ -54,7 +52,7 @@ class Accumulator:
 
     def _shrink(self, pieces: Sequence[Sequence[Example]]) -> None:
         if divisible := [piece for piece in pieces if len(piece) > 1]:
-            self.micro_batch_s = max(len(piece) * _cost_s(piece[0]) for piece in divisible) / 2
+            self.micro_batch_s = max(len(piece) * self._cost_s(piece[0]) for piece in divisible) / 2
         elif self._may_checkpoint and not self.checkpointing:
             self.start_checkpointing()
         else:
@@ -68,14 +66,13 @@ class Accumulator:
         piece: list[Example] = []
         for example in sorted(examples, key=lambda example: -len(example.samples)):
             if piece and (
-                (len(piece) + 1) * _cost_s(piece[0]) > self.micro_batch_s
-                or _cost_s(piece[0]) - _cost_s(example) > max(2.0, _cost_s(piece[0]) / 4)
+                (len(piece) + 1) * self._cost_s(piece[0]) > self.micro_batch_s
+                or self._cost_s(piece[0]) - self._cost_s(example) > max(2.0, self._cost_s(piece[0]) / 4)
             ):
                 yield piece
                 piece = []
             piece.append(example)
         yield piece
 
-
-def _cost_s(example: Example) -> float:
-    return len(example.samples) / SAMPLE_RATE + _MARGIN_S
+    def _cost_s(self, example: Example) -> float:
+        return self._model.computed_s(len(example.samples))

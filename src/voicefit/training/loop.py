@@ -12,6 +12,7 @@ from voicefit.adapted import Adapted
 from voicefit.errors import VoicefitError, some
 from voicefit.progress import SILENT, Progress, describe_duration
 from voicefit.recipe import Recipe
+from voicefit.scoring import ErrorCounts
 from voicefit.training.batches import Batches
 from voicefit.training.gradients import Accumulator
 from voicefit.training.state import History, TrainingState
@@ -27,13 +28,13 @@ def train(
     batches: Batches,
     recipe: Recipe,
     learning_rate: float,
-    evaluate: Callable[[int], float] | None = None,
+    evaluate: Callable[[int], ErrorCounts] | None = None,
     checkpoint: Path | None = None,
     progress: Progress = SILENT,
 ) -> History:
     """Trains in place and leaves the chosen weights on. Resumes from `checkpoint` if that exists.
 
-    `evaluate(step)` gives the development error rate of the weights as they are.
+    `evaluate(step)` gives the development errors of the weights as they are.
     """
     model, weights = adapted.model, adapted.trainable()
     optimizer = torch.optim.AdamW(
@@ -63,7 +64,8 @@ def train(
             if not math.isfinite(loss + norm):
                 raise VoicefitError(
                     f"The loss became NaN or infinite at step {step}, so training stopped and no adapter was "
-                    f"saved. Try a lower rate (--set learning_rate={learning_rate / 5:g}) or --set precision=fp32."
+                    f"saved. Try a lower rate (--set learning_rate={learning_rate / 5:g}) or --set precision=fp32, "
+                    "with --overwrite or another --out."
                 )
             optimizer.param_groups[0]["lr"] = learning_rate * _rate_share(step, batches.steps, recipe.warmup)
             optimizer.step()
@@ -107,18 +109,27 @@ def _rate_share(step: int, steps: int, warmup: float) -> float:
     return step / rising if step <= rising else (steps - step + 1) / (steps - rising)
 
 
-def _choose(state: TrainingState, adapted: Adapted, recipe: Recipe, error_rate: float | None) -> None:
-    """Keeps the weights with the fewest development errors, the later of equals, and stops when they stall."""
-    history = state.history
-    if error_rate is not None:
-        history.dev_curve.append((history.step, error_rate))
-    if not all(method.can_stop(history.step) for method in adapted.methods):
+def _choose(state: TrainingState, adapted: Adapted, recipe: Recipe, errors: ErrorCounts | None) -> None:
+    """Keeps the latest weights that are not clearly worse than the best, and stops when they stay so.
+
+    The lowest of several rates on a small set is mostly luck, and would often throw training away.
+    """
+    history, clearly_worse = state.history, False
+    if errors is not None:
+        history.dev_curve.append((history.step, errors.rate))
+        best = min((rate for step, rate in history.dev_curve if _can_stop(adapted, step)), default=1.0)
+        standard_error = math.sqrt(best * max(0.0, 1 - best) / max(1, errors.length))
+        clearly_worse = recipe.checkpoint == "best" and errors.rate > best + 2 * standard_error
+    if not _can_stop(adapted, history.step):
         return
-    best = dict(history.dev_curve).get(history.chosen_step, math.inf)
-    if error_rate is None or recipe.checkpoint == "last" or error_rate <= best:
+    if not clearly_worse:
         state.choose_current()
     elif sum(step > history.chosen_step for step, _ in history.dev_curve) >= recipe.patience:
         history.finished = True
+
+
+def _can_stop(adapted: Adapted, step: int) -> bool:
+    return all(method.can_stop(step) for method in adapted.methods)
 
 
 def _require_gradients(weights: dict[str, torch.nn.Parameter]) -> None:

@@ -90,6 +90,9 @@ class Whisper(SpeechModel):
     def usual_clip_s(self) -> float:
         return self.max_clip_s if self.window.kind == "full" else super().usual_clip_s
 
+    def computed_s(self, samples: int) -> float:
+        return encoder.window_positions(samples, self.window) / self.frames_per_s
+
     def check_options(self, options: DecodeOptions) -> None:
         self.tokens.prompt(options.language)
 

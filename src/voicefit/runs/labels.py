@@ -1,0 +1,88 @@
+"""Making a corpus's rows into what one base can be trained on."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from voicefit.corpus import Fault, Utterance, load_audio
+from voicefit.corpus.checks import CheckedCorpus, Role
+from voicefit.corpus.checks.run import in_reading_order
+from voicefit.errors import some
+from voicefit.models import Example, SpeechModel
+from voicefit.runs.long_clips import Unaligned, divide
+from voicefit.text import Style, restyle
+
+_LANGUAGE_CLIPS = 12
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the checks ask of every row. Lengths are asked of training rows only, by `fitted`."""
+
+    model: SpeechModel
+
+    def faults(self, utterance: Utterance, role: Role) -> list[Fault]:
+        unknown = [
+            repr(character) for character in sorted(self.model.unknown_characters(utterance.text or ""))
+        ]
+        message = f"The base cannot write {some(unknown, 10)}. Training adds what it needs."
+        return [Fault("warning", "unknown-characters", message)] if unknown else []
+
+
+def named_language(rows: Sequence[Utterance]) -> str | None:
+    named = Counter(row.language for row in rows if row.language)
+    return max(named, key=named.__getitem__, default=None)
+
+
+def detected_language(model: SpeechModel, rows: Sequence[Utterance]) -> str | None:
+    sample = [row for row in rows if row.text and (row.duration_s or 0) <= model.max_clip_s]
+    sample = sample[:: max(1, len(sample) // _LANGUAGE_CLIPS)][:_LANGUAGE_CLIPS]
+    sample = [row for row in sample if not model.label_fault(row.text or "", None, row.duration_s or 0)]
+    return model.detect_language([Example(load_audio(r), r.text or "") for r in sample]) if sample else None
+
+
+def in_language(corpus: CheckedCorpus, language: str | None, overrule: bool) -> CheckedCorpus:
+    rows = (
+        row if row.language and not overrule else replace(row, language=language) for row in corpus.utterances
+    )
+    return replace(corpus, utterances=tuple(rows))
+
+
+def restyled(corpus: CheckedCorpus, style: Style) -> CheckedCorpus:
+    """Its labelled rows, in the transcript style that the model is trained in."""
+    rows = [row for row in corpus.utterances if row.text is not None]
+    texts = restyle([row.text or "" for row in rows], [row.language for row in rows], style)
+    return replace(corpus, utterances=tuple(replace(row, text=t) for row, t in zip(rows, texts, strict=True)))
+
+
+def fitted(model: SpeechModel, corpus: CheckedCorpus) -> CheckedCorpus:
+    """An over-long clip becomes spans. What still cannot fit becomes an error: nothing is cut."""
+    utterances, digests, faults = [], dict(corpus.digests), []
+    for row in corpus.utterances:
+        duration_s = row.duration_s or 0
+        if duration_s <= model.max_clip_s:
+            if reason := model.label_fault(row.text or "", row.language, duration_s):
+                message = f"{row.id} cannot be trained on: {reason}. Correct the text, or divide the clip."
+                faults.append(Fault("error", "label-too-long", message, row.origin, row.id))
+            else:
+                utterances.append(row)
+            continue
+        fact = f"{row.id} is {duration_s:.1f} s long, and the base trains on {model.max_clip_s:g} s."
+        try:
+            spans = divide(model, row)
+        except Unaligned as reason:
+            cure = "Divide it yourself, with offsets and durations or with subtitles."
+            message = f"{fact} Its text could not be aligned: {reason}. {cure}"
+            faults.append(Fault("error", "clip-too-long", message, row.origin, row.id))
+            continue
+        message = f"{fact} Training divides it, with its text, into {len(spans)} spans by forced alignment."
+        faults.append(Fault("warning", "clip-too-long", message, row.origin, row.id))
+        utterances += spans
+        digests |= {span.id: f"{digests[row.id]}:{span.offset_s}:{span.duration_s}" for span in spans}
+    return replace(
+        corpus,
+        utterances=tuple(utterances),
+        digests=digests,
+        faults=in_reading_order([*corpus.faults, *faults]),
+        unusable_rows=corpus.unusable_rows + sum(fault.severity == "error" for fault in faults),
+    )
