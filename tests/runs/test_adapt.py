@@ -243,6 +243,16 @@ def test_silence_is_trained_on_and_never_held_out(corpus, tiny_base):
     assert all(row.text for each in (data.dev, *data.held_out) for row in each.utterances)
 
 
+@pytest.mark.parametrize(
+    ("change", "basis"), [({"speaker": "new"}, "speaker"), ({"text": "NEW"}, "text"), ({}, "audio")]
+)
+def test_the_development_set_is_as_new_as_the_test_set(change, basis, corpus, tiny_base, tmp_path):
+    test = write_corpus(tmp_path, clips=16, seed=4)
+    write_rows(test, [row | change for row in read_rows(test)])
+    notes = prepared(tiny_base(), {"train": [corpus], "test": [test]}).notes
+    assert f"The development data was cut from the training data, by {basis}." in notes
+
+
 def test_adalora_takes_a_very_short_run(adapt, tmp_path):
     assert adapt(tmp_path, method="adalora", epochs=1).record["chosen_step"] == 2
 

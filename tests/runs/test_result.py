@@ -16,22 +16,22 @@ def result(base_errors, adapted_errors, name="test", wrong="one to three"):
 
 
 @pytest.mark.parametrize(
-    ("base", "adapted", "opening"),
+    ("base", "adapted", "ending"),
     [
-        (30, 3, "The adapter helped: WER on test went from 25.0% to 2.5%."),
-        (3, 30, "The adapter made recognition worse"),
-        (3, 4, "The adapter did not help"),
-        (4, 3, "No gain was shown"),
-        (0, 0, "No gain was shown"),
+        (30, 3, "fell from 25.0% to 2.5%, which is more than chance."),
+        (3, 30, "rose from 2.5% to 25.0%, which is more than chance. Keep using the base."),
+        (3, 4, "though that may be chance. Keep using the base."),
+        (4, 3, "which may be chance. More test speech would tell."),
+        (0, 0, "which may be chance. More test speech would tell."),
     ],
 )
-def test_only_a_significant_gain_is_called_help(base, adapted, opening):
-    assert summarise([result(base, adapted)]).startswith(opening)
+def test_only_a_significant_gain_is_called_one(base, adapted, ending):
+    assert summarise([result(base, adapted)]).endswith(ending)
 
 
 def test_a_loss_on_another_set_is_said_in_the_same_breath():
     assert summarise([result(30, 3), result(3, 30, "general")]).endswith(
-        "It is worse on general: 2.5% to 25.0%."
+        "On general it rose from 2.5% to 25.0%."
     )
 
 

@@ -1,5 +1,8 @@
 """The device and the precision that a model runs in."""
 
+import ctypes
+import os
+import platform
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -7,6 +10,11 @@ import psutil
 import torch
 
 from voicefit.errors import VoicefitError, unknown
+
+# On a processor, PyTorch keeps a compiled kernel for each shape it has seen, 1,024 by default. Clips come in
+# every length, so these pile up to gigabytes, and are quick to make again. It reads these at first use.
+for _cache in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
+    os.environ.setdefault(_cache, "96")
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,13 @@ class Compute:
 
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    def reuse_freed_memory(self) -> None:
+        """glibc hands each step's activations back to the system, and the next step pays to map them again."""
+        if self.device.type == "cpu" and platform.libc_ver()[0] == "glibc":
+            trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+            for option, size in ((trim_threshold, 2**30), (top_pad, 2**26), (mmap_threshold, 2**25)):
+                ctypes.CDLL(None).mallopt(option, size)
 
     def memory_bytes(self) -> int:
         if self.device.type == "cuda":

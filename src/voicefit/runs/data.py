@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -16,6 +16,7 @@ from voicefit.models import DecodeOptions, SpeechModel
 from voicefit.progress import Progress
 from voicefit.recipe import Recipe
 from voicefit.runs.labels import Rules, detected_language, fitted, in_language, named_language, restyled
+from voicefit.text import normalizer
 
 Use = Literal["train", "dev", "test", "retain"]
 _FAULTS_SHOWN = 20
@@ -91,7 +92,9 @@ def prepare(
     sets = [DataSet(c.path.stem, use, c.utterances, c.digests) for use, c in zip(uses, checked, strict=True)]
     shares: dict[Use, float] = {"dev": recipe.dev_share, "test": recipe.test_share}
     if cut := {use: share for use, share in shares.items() if use not in uses}:
-        train, parts = _held_out(train, written, cut, recipe.seed, notes)
+        tests = [each for each in sets if each.use == "test"]
+        by = _basis_like(tests[0], train) if tests else "auto"
+        train, parts = _held_out(train, written, cut, recipe.seed, by, notes)
         sets += parts
     dev = replace(next(each for each in sets if each.use == "dev"), name="dev")
     held_out = _named([each for use in ("test", "retain") for each in sets if each.use == use])
@@ -149,12 +152,27 @@ def _with_languages(
     return filled
 
 
+def _basis_like(test: DataSet, train: DataSet) -> str:
+    """Development data should be as new as the test set is, and no newer.
+
+    Where the test is of the training speakers, holding one out would leave that very person unheard.
+    """
+
+    def mostly_shared(key: Callable[[Utterance], str | None]) -> bool:
+        known = set(map(key, train.utterances)) - {None}
+        return sum(key(row) in known for row in test.utterances) > len(test.utterances) / 2
+
+    if not mostly_shared(lambda row: row.speaker):
+        return "auto"
+    return "audio" if mostly_shared(lambda row: normalizer("default")(row.text or "")) else "text"
+
+
 def _held_out(
-    train: DataSet, written: DataSet, shares: Mapping[Use, float], seed: int, notes: list[str]
+    train: DataSet, written: DataSet, shares: Mapping[Use, float], seed: int, by: str, notes: list[str]
 ) -> tuple[DataSet, list[DataSet]]:
     """What is left to train on, and the parts cut from it. Those hold speech, with its text as `written`."""
     spoken = [row for row in train.utterances if row.text]
-    split = split_utterances(spoken, {str(use): share for use, share in shares.items()}, seed)
+    split = split_utterances(spoken, {str(use): share for use, share in shares.items()}, seed, by)
     what = " and ".join({"dev": "development", "test": "test"}[use] for use in shares)
     notes += [f"The {what} data was cut from the training data, by {split.by}.", *split.notes]
     texts = {row.id: row.text for row in written.utterances}

@@ -18,7 +18,7 @@ from voicefit.report.summary import RunSummary, SetResult, SetSummary
 from voicefit.runs.data import DataSet, RunData
 from voicefit.runs.directory import RunDirectory
 from voicefit.runs.hypotheses import Heard, recognise, recognise_with_base, score_hypotheses, write_hypotheses
-from voicefit.runs.result import result_json, spelling_notes, summarise
+from voicefit.runs.result import checkpoint_notes, result_json, spelling_notes, summarise
 from voicefit.runs.start import Start
 from voicefit.scoring import ErrorCounts, Score, compare
 from voicefit.training import Batches, History, train
@@ -113,6 +113,8 @@ class Job:
             )
         first, size = result_json(results[0]), sum(path.stat().st_size for path in self._output.iterdir())
         step_zero = [(0, base_scores["dev"].rate)] if base_scores else []
+        by_dev = self.recipe.checkpoint == "best"
+        choice = checkpoint_notes(history.dev_curve, history.chosen_step) if by_dev else []
         summary = RunSummary(
             self.recipe.base,
             self.start.plan.method,
@@ -129,7 +131,7 @@ class Job:
                 ("Training time", describe_duration(history.seconds)),
                 ("Device", str(self.start.compute)),
             ],
-            notes=[*self.data.notes, *spelling_notes(results)],
+            notes=[*self.data.notes, *choice, *spelling_notes(results)],
             warnings=self.data.warnings,
             skipped=self.data.skipped,
             recipe=self._settings,

@@ -51,25 +51,34 @@ def result_json(result: SetResult) -> dict[str, Any]:
 
 
 def summarise(results: Sequence[SetResult]) -> str:
-    """The verdict in plain words, with any other set that got worse."""
+    """The verdict's grounds in plain words, with any other set that got worse."""
     first = results[0]
-    metric, rate = first.adapted.metric.upper(), f"{first.adapted.rate:.1%}"
+    subject, rate = f"{first.adapted.metric.upper()} on {first.name}", f"{first.adapted.rate:.1%}"
     if first.comparison is None:
-        return f"{metric} on {first.name} is {rate}. There is no verdict: no base could be scored to compare with."
-    change = f"{metric} on {first.name} went from {first.comparison.baseline.rate:.1%} to {rate}"
+        return f"{subject} is {rate}. There is no verdict: no base could be scored to compare with."
+    change = f"from {first.comparison.baseline.rate:.1%} to {rate}"
     if first.comparison.verdict == "better":
-        text = f"The adapter helped: {change}."
+        text = f"{subject} fell {change}, which is more than chance."
     elif first.comparison.verdict == "worse":
-        text = f"The adapter made recognition worse: {change}. Keep using the base."
+        text = f"{subject} rose {change}, which is more than chance. Keep using the base."
     elif first.comparison.difference > 0:
-        text = f"The adapter did not help: {change}, a rise that may be chance. Keep using the base."
+        text = f"{subject} rose {change}, though that may be chance. Keep using the base."
     else:
-        text = f"No gain was shown: {change}, which may be chance. More test speech would tell."
+        text = f"{subject} went {change}, which may be chance. More test speech would tell."
     for other in results[1:]:
         if other.comparison is not None and other.comparison.verdict == "worse":
-            rates = f"{other.comparison.baseline.rate:.1%} to {other.adapted.rate:.1%}"
-            text += f" It is worse on {other.name}: {rates}."
+            text += f" On {other.name} it rose from {other.comparison.baseline.rate:.1%} to {other.adapted.rate:.1%}."
     return text
+
+
+def checkpoint_notes(dev_curve: Sequence[tuple[int, float]], chosen_step: int) -> list[str]:
+    step, lowest = min(dev_curve, key=lambda point: point[1])
+    if dict(dev_curve)[chosen_step] == lowest:
+        return []
+    return [
+        f"Step {step} had the lowest development error. Step {chosen_step} was kept, "
+        "since on so few clips a small lead is mostly luck."
+    ]
 
 
 def spelling_notes(results: Sequence[SetResult]) -> list[str]:

@@ -9,7 +9,7 @@ from voicefit.models import Example, SpeechModel
 from voicefit.recipe import Recipe
 
 # Larger pieces are no faster on a processor, where running out of memory means being killed.
-_CPU_BYTES, _CPU_S = 3 * 2**30, 48.0
+_CPU_BYTES, _CPU_S = 3 * 2**30, 72.0
 
 
 class Accumulator:

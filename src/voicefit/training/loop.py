@@ -40,6 +40,7 @@ def train(
     optimizer = torch.optim.AdamW(
         weights.values(), learning_rate, betas=(0.9, 0.98), weight_decay=recipe.weight_decay, fused=True
     )
+    model.compute.reuse_freed_memory()
     accumulator = Accumulator(model, recipe)
     state = TrainingState(adapted, optimizer, accumulator)
     if checkpoint is not None and checkpoint.exists():
