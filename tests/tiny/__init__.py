@@ -18,7 +18,7 @@ BUILDERS = {
     "parakeet-tdt": ("parakeet", {"tdt": True}),
 }
 # Those that the contract suite runs with every method; the others are variants of one of these.
-FAMILIES = ["whisper", "qwen3-asr", "wav2vec2", "wavlm", "parakeet-ctc", "parakeet-tdt"]
+FAMILIES = ["whisper", "qwen3-asr", "wav2vec2", "hubert", "wavlm", "parakeet-ctc", "parakeet-tdt"]
 
 
 def build(name, folder, seed=0):

@@ -51,7 +51,7 @@ FAMILIES = {
     "qwen3-asr": FamilyDefaults(0.3, epochs=3, fewest_steps=80),  # not tuned on real weights
     "wav2vec2": FamilyDefaults(epochs=2),
     "parakeet": FamilyDefaults(rate_scale=0.3, epochs=2),
-    "conformer": FamilyDefaults(rate_scale=20, epochs=12, fewest_steps=650, most_epochs=200),
+    "conformer": FamilyDefaults(rate_scale=33, epochs=12, fewest_steps=650, most_epochs=200),
 }
 
 
