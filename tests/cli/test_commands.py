@@ -119,6 +119,13 @@ def test_transcribe_prints_the_text_alone_or_writes_a_file_each(tiny_base, corpu
         run("transcribe", first, *model, "--format", "vtt", "--out", tmp_path)
 
 
+def test_results_are_utf_8_whatever_the_locale(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    rows = write_rows(tmp_path / "rows.jsonl", [{"id": "a", "text": "ja", "speaker": "Zoë"}])
+    result = python("import voicefit.cli as c; c.main()", "score", rows, rows, "--json")
+    assert list(json.loads(result.stdout)["systems"][0]["speakers"]) == ["Zoë"]
+
+
 def test_a_mistake_prints_no_traceback(tmp_path):
     result = python("import voicefit.cli as c; c.main()", "transcribe", tmp_path / "gone.wav", "--base", "x")
     assert (result.returncode, result.stdout) == (1, "")

@@ -1,5 +1,6 @@
 """The `voicefit` command. A command imports what it needs when it runs, so that `--help` starts at once."""
 
+import io
 import sys
 
 import typer
@@ -28,6 +29,8 @@ for command in (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # subtitles and JSON are UTF-8, whatever the locale
     try:
         app()
     except VoicefitError as error:
