@@ -3,7 +3,7 @@
 The peer is Transformers + PEFT LoRA on 30 s windows, with the same device, precision, batch size and rank.
 It is run twice: on the projections that voicefit adapts by default, and on query and value alone, as most
 tutorials have it. Its features are ready before the clock starts, and its first step is not counted.
-voicefit runs its default recipe from a cold start, and is charged for decoding audio and for features.
+voicefit runs two epochs of its default recipe from a cold start, and is charged for decoding audio and for features.
 """
 
 import argparse
@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("--base", default="openai/whisper-tiny")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--clips", type=int, help="use only this many")
-    parser.add_argument("--epochs", type=int, default=1)
+    parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--peer-steps", type=int, default=4)
     arguments = parser.parse_args()
     report = {

@@ -31,8 +31,8 @@ class Compute:
     def reuse_freed_memory(self) -> None:
         """glibc hands each step's activations back to the system, and the next step pays to map them again."""
         if self.device.type == "cpu" and platform.libc_ver()[0] == "glibc":
-            trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-            for option, size in ((trim_threshold, 2**30), (top_pad, 2**26), (mmap_threshold, 2**25)):
+            trim_threshold, top_pad, most_mappings = -1, -2, -4
+            for option, size in ((trim_threshold, 2**31 - 1), (top_pad, 2**26), (most_mappings, 0)):
                 ctypes.CDLL(None).mallopt(option, size)
 
     def memory_bytes(self) -> int:
