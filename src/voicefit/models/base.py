@@ -110,6 +110,10 @@ class SpeechModel(ABC):
     def decode(self, clips: Sequence[Samples], options: DecodeOptions) -> list[Decoded]:
         """Clips of at most `max_clip_s`. No result depends on the other clips."""
 
+    @abstractmethod
+    def run_encoder(self, examples: Sequence[Example]) -> None:
+        """Passes clips through the encoder's layers, for whatever is hooked on them."""
+
     @property
     def usual_clip_s(self) -> float:
         """How long a piece of a long recording should be, where its pauses allow."""

@@ -50,6 +50,9 @@ class FramewiseModel(SpeechModel):
     def _symbol_tables(self) -> Sequence[str]:
         """The parameters that begin with one row for each symbol."""
 
+    def run_encoder(self, examples: Sequence[Example]) -> None:
+        self.encode(examples)
+
     def label_count(self, text: str, language: str | None) -> int:
         return max(1, len(self._labels(text)))
 

@@ -119,6 +119,9 @@ class Qwen3ASR(SpeechModel):
         decoder = tokens_per_s * text.num_hidden_layers * layer + _LABELS_PER_S * text.vocab_size * 12
         return float(front + super().activation_bytes_per_s() + decoder)
 
+    def run_encoder(self, examples: Sequence[Example]) -> None:
+        embed_audio(self.network, self._extractor, examples, self.compute)
+
     def loss(self, examples: Sequence[Example]) -> Tensor:
         replies, counts = zip(*(self.tokens.reply(e.text, e.language) for e in examples), strict=True)
         audio = embed_audio(self.network, self._extractor, examples, self.compute)

@@ -99,6 +99,9 @@ class Whisper(SpeechModel):
     def refresh(self) -> None:
         self._silence = None
 
+    def run_encoder(self, examples: Sequence[Example]) -> None:
+        self._encode(examples)
+
     def loss(self, examples: Sequence[Example]) -> Tensor:
         device, decoder = self.compute.device, self.network.model.decoder
         prompts = [self.tokens.prompt(example.language) for example in examples]
