@@ -1,0 +1,56 @@
+"""Every failure, in the shape that OpenAI's clients expect."""
+
+import json
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from voicefit.errors import VoicefitError
+
+GONE = 499  # the client left before the reply; only logs and metrics see it
+_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str, code: str | None = None, param: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.code, self.param = status, code, param
+
+    def to_json(self) -> dict[str, Any]:
+        kind = "server_error" if self.status >= 500 else _TYPES.get(self.status, "invalid_request_error")
+        return {"error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}}
+
+    def response(self) -> Response:
+        return Response(
+            json.dumps(self.to_json()), self.status, _HEADERS.get(self.status), "application/json"
+        )
+
+
+def as_api_error(error: BaseException) -> ApiError:
+    if isinstance(error, ApiError):
+        return error
+    if isinstance(error, VoicefitError):
+        return ApiError(400, str(error))
+    if isinstance(error, HTTPException):
+        return ApiError(error.status_code, str(error.detail))
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        param = str(first["loc"][-1])
+        return ApiError(400, f"The request's {param} is not valid: {first['msg']}.", param=param)
+    if isinstance(error, ClientDisconnect):
+        return ApiError(GONE, "The connection was closed.")
+    return ApiError(500, "The server failed. Its log says where.")
+
+
+def install_handlers(app: FastAPI) -> None:
+    """Any other exception is a fault of ours, which `guards` logs and answers."""
+
+    async def handle(request: Request, error: Exception) -> Response:
+        return as_api_error(error).response()
+
+    for kind in (ApiError, VoicefitError, HTTPException, RequestValidationError, ClientDisconnect):
+        app.add_exception_handler(kind, handle)

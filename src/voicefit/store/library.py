@@ -1,0 +1,288 @@
+"""Speakers' adapters, in immutable numbered versions. Any number of processes may use a store at once.
+
+A change takes effect when a speaker's one index file is replaced, so readers need no lock.
+"""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from voicefit.errors import VoicefitError
+from voicefit.files import PARTIAL, atomic_file, atomic_folder, file_digest, write_json, writing
+from voicefit.recipe.settings import Settings
+from voicefit.store.card import CARD_FILE, BaseIdentity, read_card
+from voicefit.store.names import check_name, folder_name
+from voicefit.store.private import locked, private_folder, sync_folder
+
+__all__ = ["Library", "NoSuchSpeaker", "Version", "check_name", "folder_name"]
+
+FORMAT_VERSION = 1
+_STORE_FILE, _INDEX_FILE = "store.json", "versions.json"
+
+
+class NoSuchSpeaker(VoicefitError):
+    """The store has no adapter of this name."""
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    number: int
+    folder: Path
+    digest: str  # of its card, which holds the digests of its other files
+    method: str
+    created: int  # Unix time
+
+    @property
+    def cache(self) -> Path:
+        """Where to keep what can be computed again from this version. It is deleted with the speaker."""
+        return self.folder.parent / "cache"
+
+
+class _Header(Settings):
+    format_version: Literal[1] = 1
+    base: BaseIdentity | None
+
+
+class _Entry(Settings):
+    number: int
+    digest: str
+    method: str
+    created: int
+    replaced: int | None  # the version that was live before it
+
+
+class _Index(Settings):
+    format_version: Literal[1] = 1
+    name: str
+    live: int
+    versions: tuple[_Entry, ...]
+
+
+_Record = TypeVar("_Record", _Header, _Index)
+
+
+class Library:
+    def __init__(self, root: Path) -> None:
+        """Writes nothing: the store is made by the first `bind` or `add`."""
+        self.root = root
+        self._adapters = root / "adapters"
+
+    def exists(self) -> bool:
+        return _read(self.root / _STORE_FILE, _Header) is not None
+
+    def base(self) -> BaseIdentity | None:
+        """The base that every adapter here was trained on."""
+        header = _read(self.root / _STORE_FILE, _Header)
+        return header.base if header else None
+
+    def create(self) -> None:
+        """Makes the store if there is none, and closes its folder to other users."""
+        if not self.exists():
+            found = {path.name for path in self.root.iterdir()} if self.root.is_dir() else set()
+            ours = {"adapters", "speakers", "tokens", "key.json", "lost+found", _STORE_FILE}
+            if any(not name.startswith(".") for name in found - ours):
+                raise VoicefitError(
+                    f"{self.root} holds other files, and is not a voicefit store. Give a new or empty folder."
+                )
+            private_folder(self._adapters)
+            with self._lock():
+                if not self.exists():
+                    write_json(self.root / _STORE_FILE, _Header(base=None).model_dump(mode="json"))
+        with writing(self.root):
+            if self.root.stat().st_mode & 0o077:
+                self.root.chmod(0o700)
+
+    def bind(self, base: BaseIdentity) -> None:
+        """Makes this the store's base. One that holds adapters of another base is refused."""
+        self.create()
+        with self._lock():
+            bound = self.base()
+            if bound is not None and bound.digest != base.digest and self.names():
+                raise VoicefitError(
+                    f"The adapters in {self.root} were trained on {_described(bound)}, and cannot run on "
+                    f"{_described(base)}. Give --base {bound.name}, or another --store."
+                )
+            if bound != base:
+                write_json(self.root / _STORE_FILE, _Header(base=base).model_dump(mode="json"))
+
+    def add(self, name: str, adapter: Path, prepare: Callable[[Version], None] | None = None) -> int:
+        """Copies an adapter in as the speaker's next version, and makes it live. Returns its number.
+
+        `prepare` is called just before that, and may fill the version's cache.
+        """
+        name, card = check_name(name), read_card(adapter)
+        self.create()
+        with self._lock():
+            bound = self.base()
+            if bound is None:
+                write_json(self.root / _STORE_FILE, _Header(base=card.base).model_dump(mode="json"))
+            elif bound.digest != card.base.digest:
+                raise VoicefitError(
+                    f"This adapter was trained on {_described(card.base)}, and the store is for "
+                    f"{_described(bound)}. Train it on that base, or add it to another store."
+                )
+            home, index = private_folder(self._home(name)), self._index(name)
+            earlier = index.versions if index else ()
+            # A folder that the index does not list is left from a kill, or outlived its index: keep it.
+            taken = [int(path.name) for path in home.iterdir() if path.name.isdecimal()]
+            number = 1 + max([*taken, *(entry.number for entry in earlier)], default=0)
+            _copy(adapter, home / str(number), [CARD_FILE, *card.files])
+            entry = _Entry(
+                number=number,
+                digest=file_digest(home / str(number) / CARD_FILE),
+                method=card.plan.method,
+                created=int(time.time()),
+                replaced=index.live if index else None,
+            )
+            if prepare is not None:
+                prepare(self._version(name, entry))
+            self._switch(_Index(name=name, live=number, versions=(*earlier, entry)))
+        return number
+
+    def live(self, name: str) -> Version | None:
+        index = self._index(name)
+        return self._version(index.name, self._live_entry(index)) if index else None
+
+    def versions(self, name: str) -> list[Version]:
+        """Oldest first."""
+        index = self._index(name)
+        return [self._version(index.name, entry) for entry in index.versions] if index else []
+
+    def names(self) -> list[str]:
+        return [version.name for version in self.all_live()]
+
+    def all_live(self) -> list[Version]:
+        """By name. A speaker whose index is damaged is left to `damaged`, so as not to hide the others."""
+        found = []
+        for path in self._adapters.glob(f"[!.]*/{_INDEX_FILE}"):
+            with suppress(VoicefitError):
+                if index := _read(path, _Index):
+                    found.append(self._version(index.name, self._live_entry(index)))
+        return sorted(found, key=lambda version: version.name)
+
+    def damaged(self) -> list[Path]:
+        """The index files that cannot be read."""
+        whole = {version.folder.parent for version in self.all_live()}
+        return [path for path in self._adapters.glob(f"[!.]*/{_INDEX_FILE}") if path.parent not in whole]
+
+    def rollback(self, name: str) -> Version:
+        """Makes live again the version that the live one replaced, and returns it. Nothing is deleted."""
+        self._require(name)
+        with self._lock():
+            index = self._index(name)
+            if index is None:
+                raise self._missing(name)
+            replaced = self._live_entry(index).replaced
+            if replaced is None:
+                raise VoicefitError(
+                    f"Version {index.live} of {name!r} replaced no other, so there is none to go back to. "
+                    "To stop using it, delete it."
+                )
+            index = index.model_copy(update={"live": replaced})
+            version = self._version(index.name, self._live_entry(index))
+            read_card(version.folder)
+            self._switch(index)
+        return version
+
+    def delete(self, name: str) -> None:
+        """Removes every version and its cache. Recordings in `enrolment_folder` are not touched."""
+        self._require(name)
+        with self._lock():
+            doomed = self._adapters / f"{PARTIAL}{folder_name(name)}"
+            with suppress(FileNotFoundError):
+                self._home(name).rename(doomed)
+            self._announce()
+            shutil.rmtree(doomed, ignore_errors=not doomed.exists())
+
+    def enrolment_folder(self, name: str) -> Path:
+        """Where the server keeps this speaker's recordings and runs, if they enrolled."""
+        return self.root / "speakers" / folder_name(name)
+
+    def stamp(self) -> int:
+        """Differs after any change, by any process."""
+        return self._adapters.stat().st_mtime_ns
+
+    def _lock(self) -> AbstractContextManager[None]:
+        return locked(self.root / ".library.lock")
+
+    def _home(self, name: str) -> Path:
+        return self._adapters / folder_name(name)
+
+    def _index(self, name: str) -> _Index | None:
+        return _read(self._home(name) / _INDEX_FILE, _Index)
+
+    def _require(self, name: str) -> None:
+        for unfinished in self._adapters.glob(f"{PARTIAL}*"):  # a deletion that was killed
+            with self._lock():
+                shutil.rmtree(unfinished, ignore_errors=True)
+        if not self._home(name).is_dir():
+            raise self._missing(name)
+
+    def _missing(self, name: str) -> NoSuchSpeaker:
+        return NoSuchSpeaker(
+            f"The store has no adapter named {name!r}. List the adapters to see their names."
+        )
+
+    def _live_entry(self, index: _Index) -> _Entry:
+        for entry in index.versions:
+            if entry.number == index.live:
+                return entry
+        raise _damaged(self._home(index.name) / _INDEX_FILE)
+
+    def _version(self, name: str, entry: _Entry) -> Version:
+        folder = self._home(name) / str(entry.number)
+        return Version(name, entry.number, folder, entry.digest, entry.method, entry.created)
+
+    def _switch(self, index: _Index) -> None:
+        home = self._home(index.name)
+        sync_folder(home)
+        write_json(home / _INDEX_FILE, index.model_dump(mode="json"))
+        sync_folder(home)
+        self._announce()
+
+    def _announce(self) -> None:
+        now_ns = max(time.time_ns(), self.stamp() + 1)
+        os.utime(self._adapters, ns=(now_ns, now_ns))
+        sync_folder(self._adapters)
+
+
+def _copy(source: Path, target: Path, files: list[str]) -> None:
+    for unfinished in target.parent.glob(f"{PARTIAL}*"):
+        shutil.rmtree(unfinished, ignore_errors=True)
+    with atomic_folder(target) as scratch:
+        for name in files:
+            with (source / name).open("rb") as original, atomic_file(scratch / name) as copy:
+                shutil.copyfileobj(original, copy)
+        read_card(scratch)  # the source may have changed meanwhile
+        sync_folder(scratch)
+
+
+def _read(path: Path, kind: type[_Record]) -> _Record | None:
+    try:
+        values = json.loads(path.read_bytes())
+        if values["format_version"] > FORMAT_VERSION:
+            raise VoicefitError(f"{path} was written by a newer voicefit. Upgrade voicefit to open it.")
+        return kind.model_validate(values)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise VoicefitError(f"Could not read {path}: {error.strerror}. Check its permissions.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise _damaged(path) from error
+
+
+def _damaged(path: Path) -> VoicefitError:
+    return VoicefitError(
+        f"{path} is damaged. Restore it from a copy, or remove it and add the adapter again."
+    )
+
+
+def _described(base: BaseIdentity) -> str:
+    return f"{base.name} (weights {base.digest[:12]})"
