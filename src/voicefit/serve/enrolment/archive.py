@@ -1,0 +1,61 @@
+"""All of a person's data as one zip file."""
+
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from typing import IO
+
+from voicefit.files import writing
+from voicefit.serve.enrolment.job import json_lines
+from voicefit.serve.enrolment.prompts import sentence_key
+from voicefit.serve.enrolment.speaker import PROFILE, Speaker
+from voicefit.store.library import Library
+
+_GUIDE = """\
+audio/             Your recordings, as WAV files.
+recordings.jsonl   The words of each recording. `voicefit adapt recordings.jsonl --out DIR` trains on them.
+                   Those marked held_out were kept for testing, and no adapter made here was trained on them.
+words.txt          Your personal words.
+speaker.json       Your name, language and consent.
+sentences.json     The sentences that have been trained on or tested on, if you have trained.
+result.json        How the last training went.
+adapters/N/        Each version of your voice model. `voicefit transcribe AUDIO --adapter adapters/N` uses one.
+"""
+
+
+def pack(speaker: Speaker, library: Library) -> IO[bytes]:
+    """An open file with no name, so that nothing is left of it after a kill."""
+    with speaker.held(), writing(speaker.folder):
+        file = tempfile.TemporaryFile(dir=speaker.folder)  # noqa: SIM115
+        try:
+            with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
+                _fill(archive, speaker, library)
+        except BaseException:
+            file.close()
+            raise
+    return file
+
+
+def chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        file.seek(0)
+        while chunk := file.read(2**20):
+            yield chunk
+
+
+def _fill(archive: zipfile.ZipFile, speaker: Speaker, library: Library) -> None:
+    held_out, rows = set(speaker.sides.held_out), []
+    for take in speaker.takes:
+        row = take.row(speaker.name, speaker.profile.language)
+        archive.write(speaker.audio(take.id), row["audio_filepath"])
+        rows.append(row | {"source": take.source, "held_out": sentence_key(take.text) in held_out})
+    archive.writestr("recordings.jsonl", json_lines(rows))
+    archive.writestr("words.txt", "".join(f"{word}\n" for word in speaker.profile.words))
+    for path in (speaker.folder / PROFILE, speaker.sides_file, speaker.result_file):
+        if path.exists():
+            archive.write(path, path.name)
+    for version in library.versions(speaker.name):
+        for path in sorted(version.folder.iterdir()):
+            archive.write(path, f"adapters/{version.number}/{path.name}")
+    live = library.live(speaker.name)
+    archive.writestr("README.txt", _GUIDE + (f"\nVersion {live.number} is in use.\n" if live else ""))
