@@ -28,4 +28,6 @@ $(BIN)/python:
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	@# PyPI's torchaudio does not load beside a CPU build of torch, and ECAPA does not use it.
+	$(BIN)/python -m pip install --quiet --no-deps 'speechbrain>=1.1'
 	touch $@ .venv/installed

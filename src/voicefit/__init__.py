@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from voicefit.recognizer import Recognizer
     from voicefit.runs.evaluation import evaluate
     from voicefit.runs.inspection import check
+    from voicefit.runs.selecting import select
     from voicefit.runs.workflow import adapt
     from voicefit.scoring import score
 
@@ -28,6 +29,7 @@ __all__ = [
     "evaluate",
     "read_corpus",
     "score",
+    "select",
     "split",
 ]
 
@@ -42,6 +44,7 @@ _HOMES = {
     "evaluate": "runs.evaluation",
     "read_corpus": "corpus",
     "score": "scoring",
+    "select": "runs.selecting",
     "split": "corpus",
 }
 

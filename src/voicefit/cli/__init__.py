@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from voicefit.cli import adapt, check, convert, evaluate, score, split, transcribe
+from voicefit.cli import adapt, check, convert, evaluate, score, select, split, transcribe
 from voicefit.cli.console import err, printable
 from voicefit.errors import VoicefitError
 
@@ -24,6 +24,7 @@ for command in (
     check.check,
     convert.convert,
     split.split,
+    select.select,
 ):
     app.command(cls=adapt.AdaptCommand if command is adapt.adapt else None)(command)
 

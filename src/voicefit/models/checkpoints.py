@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
-from huggingface_hub import snapshot_download, try_to_load_from_cache
+from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
 
 from voicefit.errors import VoicefitError
 from voicefit.files import read_text
@@ -44,7 +44,7 @@ class Checkpoint:
 
     def _is_whole(self) -> bool:
         kinds = self.config.get("architectures") or [""]
-        headless = kinds[0].endswith(("Model", "ForPreTraining"))  # and so with no tokenizer
+        headless = kinds[0].endswith(("Model", "ForPreTraining", "ForXVector"))  # and so with no tokenizer
         needed = ["*processor_config.json", *([] if headless else ["tokenizer*"])]
         return _has_weights(self.folder) and all(any(self.folder.glob(name)) for name in needed)
 
@@ -67,6 +67,17 @@ def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     return Checkpoint(name, folder.name, folder)
 
 
+def find_file(name: str, file: str) -> Path:
+    """One file of a model that is not in Transformers' layout."""
+    if (folder := Path(name).expanduser()).is_dir():
+        if not (folder / file).is_file():
+            raise VoicefitError(f"The folder {name} has no {file}. Check the path.")
+        return folder / file
+    with _explained(name):
+        cached = try_to_load_from_cache(name, file)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(name, file))
+
+
 def _has_weights(folder: Path) -> bool:
     for single in ("model.safetensors", "pytorch_model.bin"):
         index = folder / f"{single}.index.json"
@@ -82,6 +93,6 @@ def _explained(name: str) -> Iterator[None]:
         yield
     except (OSError, ValueError, httpx2.HTTPError) as error:
         raise VoicefitError(
-            f"The base {name!r} is not a folder, and could not be fetched from the Hugging Face hub "
+            f"The model {name!r} is not a folder, and could not be fetched from the Hugging Face hub "
             f"({str(error).strip().splitlines()[0]}). Check its name, the connection and the free disk space."
         ) from error

@@ -35,6 +35,7 @@ def load_recipe(source: Recipe | str | Path | None = None, settings: Mapping[str
         faults = (f"{'.'.join(map(str, e['loc']))}={e['input']!r}: {e['msg']}." for e in error.errors())
         raise VoicefitError("Bad setting " + " ".join(faults)) from None
     resolve(recipe)
+    recipe.select.check()
     normalizer(recipe.normalizer)
     return recipe
 
@@ -59,7 +60,10 @@ def _read(source: Recipe | str | Path | None) -> dict[str, Any]:
     path = PRESETS.get(str(source), Path(source))
     if not path.is_file():
         raise VoicefitError(f"No recipe file {source}. Give a TOML file, or a preset: {', '.join(PRESETS)}.")
-    return _toml(read_text(path), str(path))
+    values = _flat(_toml(read_text(path), str(path)))
+    if isinstance(target := values.get("select.target"), str):
+        values["select.target"] = str(path.resolve().parent / target)
+    return values
 
 
 def _toml(text: str, where: str) -> dict[str, Any]:

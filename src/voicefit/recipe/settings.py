@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from voicefit.audio.augment import Augmentation
+from voicefit.recipe.selection import Selection
 
 DEFAULT_BASE = "openai/whisper-small"
 
@@ -53,6 +54,7 @@ class Recipe(Settings):
     patience: int = Field(default=4, ge=1)
 
     # What it learns from
+    select: Selection = Selection()
     style: Literal["auto", "keep", "sentence"] = "auto"
     join: float = Field(default=0.25, ge=0, le=1)
     noise_clips: bool = True

@@ -14,7 +14,7 @@ from voicefit.files import PARTIAL, read_text, write_json, writing
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
-_OUTPUTS = ("adapter", "model", "data", "hypotheses", "report.html")
+_OUTPUTS = ("adapter", "model", "data", "hypotheses", "report.html", "selection.html")
 _ASK = "Choose another --out, or add --overwrite to replace it."
 
 

@@ -1,7 +1,7 @@
 """The steps of one run, once its data is ready."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from voicefit.runs.data import DataSet, RunData
 from voicefit.runs.directory import RunDirectory
 from voicefit.runs.hypotheses import Heard, recognise, recognise_with_base, score_hypotheses, write_hypotheses
 from voicefit.runs.result import checkpoint_notes, result_json, spelling_notes, summarise
+from voicefit.runs.selecting import Selected
 from voicefit.runs.start import Start
 from voicefit.scoring import ErrorCounts, Score, compare
 from voicefit.training import Batches, History, train
@@ -36,7 +37,11 @@ class Job:
         self.learning_rate = defaults.learning_rate(self.recipe, start.plan, start.family)
         self.trainable_parameters = 0
 
-    def record_data(self) -> None:
+    def record_data(self, selected: Selected | None) -> None:
+        if selected is not None:
+            write_text(self.work / "selection.html", selected.report())
+            skipped = (*selected.skipped, *self.data.skipped)
+            self.data = replace(self.data, notes=(selected.note, *self.data.notes), skipped=skipped)
         data, progress = self.data, self.progress
         for each in data.sets:
             write_manifest(self.work / "data" / f"{each.name}.jsonl", each.utterances)
@@ -166,6 +171,8 @@ class Job:
         shape = plan.model_dump(include={"method", *defaults.METHODS[plan.method].settable})
         found = {"learning_rate": self.learning_rate, "epochs": self.epochs, "language": self.data.language}
         values = self.recipe.model_dump(mode="json") | shape | found
+        if self.recipe.select.budget is None:
+            del values["select"]
         return {key: value for key, value in values.items() if value is not None}
 
     def _keep(self, data: DataSet, heard: Mapping[str, Heard], system: str) -> Score:

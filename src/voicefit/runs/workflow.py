@@ -1,7 +1,7 @@
 """`adapt`: check, train, save, reload, evaluate, and give a verdict."""
 
 import gc
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,9 @@ from voicefit.runs.data import Use, prepare, read_corpora
 from voicefit.runs.directory import RunDirectory
 from voicefit.runs.job import Job
 from voicefit.runs.result import Run
+from voicefit.runs.selecting import Paths, listed, select_from
 from voicefit.runs.start import Start
 
-Paths = str | Path | Sequence[str | Path] | None
 _MACHINE_SETTINGS = {"device", "micro_batch_s", "activation_checkpointing"}  # a run may resume with others
 
 
@@ -39,21 +39,27 @@ def adapt(
     """
     chosen = load_recipe(recipe, {k: str(v) if isinstance(v, Path) else v for k, v in settings.items()})
     paths: dict[Use, list[Path]] = {
-        "train": _listed(train),
-        "dev": _listed(dev),
-        "test": _listed(test),
-        "retain": _listed(retain),
+        "train": listed(train),
+        "dev": listed(dev),
+        "test": listed(test),
+        "retain": listed(retain),
     }
     if not paths["train"]:
         raise VoicefitError("There is nothing to train on. Give at least one corpus.")
     corpora = read_corpora(paths, columns, channel)
     start = Start.of(chosen)
     directory = RunDirectory(Path(out), overwrite)
-    for source in (Path(chosen.base), *(corpus.path for _, corpus in corpora)):
+    for source in (Path(chosen.base), *listed(chosen.select.target), *(corpus.path for _, corpus in corpora)):
         directory.protect(source.resolve())
     with directory.held():
         asked = chosen.model_dump(mode="json", exclude=_MACHINE_SETTINGS)
         directory.finished(recipe=asked)  # before the slow part
+        selected = None
+        if chosen.select.budget is not None:
+            pools = [corpus for use, corpus in corpora if use == "train"]
+            others = corpora[len(pools) :]
+            selected = select_from(pools, [c for _, c in others], chosen, columns, channel, progress)
+            corpora = [*(("train", corpus) for corpus in selected.narrowed()), *others]
         progress.say(f"Loading {chosen.base}.")
         base = start.load([u.text or "" for use, c in corpora if use == "train" for u in c.utterances])
         data = prepare(corpora, base, chosen, progress)
@@ -69,7 +75,7 @@ def adapt(
             progress.say(f"This run is already finished in {out}, and is left as it is.")
         else:
             directory.begin(identity)
-            job.record_data()
+            job.record_data(selected)
             adapted = job.attach(base)
             del base  # under qlora and full tuning, its weights are no longer needed
             gc.collect()
@@ -78,7 +84,3 @@ def adapt(
             gc.collect()
             directory.finish({"identity": identity, "recipe": asked, **job.conclude(history)})
         return Run(Path(out), RunDirectory(Path(out), overwrite=False).finished() or {})
-
-
-def _listed(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths or ()]

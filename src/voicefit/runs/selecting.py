@@ -1,0 +1,165 @@
+"""`select`: choose training data under a budget, and say what was chosen. `adapt` does the same."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from voicefit.corpus import Corpus, Fault, Utterance, read_corpus, write_manifest
+from voicefit.errors import VoicefitError
+from voicefit.files import require_writable, write_text
+from voicefit.progress import SILENT, Progress
+from voicefit.recipe import DEFAULT_BASE, Recipe, load_recipe
+from voicefit.report.composition import compositions
+from voicefit.report.selection import render_selection
+from voicefit.selection.choosing import Choice, choose
+from voicefit.selection.filters import matching
+from voicefit.selection.pool import Pool, gather
+
+if TYPE_CHECKING:
+    from voicefit.selection.embedders import Embedder
+
+Paths = str | Path | Sequence[str | Path] | None
+
+
+@dataclass(frozen=True)
+class Selected:
+    recipe: Recipe
+    corpora: Sequence[Corpus]
+    pool: Pool
+    choice: Choice
+
+    @property
+    def utterances(self) -> list[Utterance]:
+        """An id that two corpora share gets the corpus's number before it."""
+        counts = Counter(clip.utterance.id for clip in self.choice.clips)
+        rows = ((clip.source + 1, clip.utterance) for clip in self.choice.clips)
+        return [row if counts[row.id] == 1 else replace(row, id=f"{n}:{row.id}") for n, row in rows]
+
+    @property
+    def skipped(self) -> Sequence[Fault]:
+        return self.pool.skipped
+
+    @property
+    def note(self) -> str:
+        settings = self.recipe.select
+        return f"{settings.budget} of the pool was chosen by {settings.strategy}: selection.html shows what."
+
+    def narrowed(self) -> list[Corpus]:
+        """Each corpus that was chosen from, with those clips only."""
+        parts = (
+            Corpus(corpus.path, tuple(clip.utterance for clip in self.choice.clips if clip.source == source))
+            for source, corpus in enumerate(self.corpora)
+        )
+        return [part for part in parts if part.utterances]
+
+    def to_json(self) -> dict[str, Any]:
+        settings, chosen = self.recipe.select, self.choice.clips
+        whole, subset = (
+            [(clip.utterance, self.corpora[clip.source].path) for clip in clips]
+            for clips in (self.pool.clips, chosen)
+        )
+        return {
+            "strategy": settings.strategy,
+            "embedding": self.choice.embedding,
+            "where": settings.where,
+            "seed": self.recipe.seed,
+            "budget_s": settings.budget_s,
+            **_size([row for row, _ in subset]),
+            "pool": _size([row for row, _ in whole]),
+            "kept_out": self.pool.kept_out,
+            "target_speakers": [asdict(speaker) for speaker in self.choice.speakers],
+            "composition": compositions(whole, subset),
+            "skipped": [fault.to_json() for fault in self.skipped],
+        }
+
+    def report(self) -> str:
+        return render_selection(self.to_json(), self.choice.picture, self.skipped)
+
+
+def select(
+    pool: Paths,
+    out: str | Path,
+    *,
+    budget: str,
+    target: str | Path | None = None,
+    test: Paths = None,
+    base: str | Path = DEFAULT_BASE,
+    seed: int = 0,
+    columns: Mapping[str, str] | None = None,
+    channel: int | None = None,
+    skip_bad_rows: bool = False,
+    overwrite: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+    progress: Progress = SILENT,
+    **settings: Any,
+) -> Selected:
+    """Writes the manifest `out`, and a report beside it. `settings` are `select.*` keys, such as `strategy`."""
+    out, aim = Path(out), {"budget": budget, "target": None if target is None else str(target)}
+    recipe = load_recipe(
+        None,
+        {"select": aim | settings, "base": str(base), "seed": seed, "skip_bad_rows": skip_bad_rows}
+        | {"device": device, "precision": precision},
+    )
+    if out.suffix.lower() != ".jsonl":
+        raise VoicefitError(f"The output is a manifest. Give a name such as {out.stem or 'chosen'}.jsonl.")
+    if out.resolve() in [path.resolve() for each in (pool, target, test) for path in listed(each)]:
+        raise VoicefitError(f"The choice would replace {out}, which it is made from. Choose another --out.")
+    for path in (out, report_of(out)):
+        if path.exists() and not overwrite:
+            raise VoicefitError(f"{path} exists. Choose another --out, or pass --overwrite to replace it.")
+        require_writable(path)
+    corpora, held_out = ([read_corpus(path, columns, channel) for path in listed(p)] for p in (pool, test))
+    selected = select_from(corpora, held_out, recipe, columns, channel, progress)
+    report = selected.report()
+    write_manifest(out, selected.utterances)
+    write_text(report_of(out), report)
+    return selected
+
+
+def select_from(
+    corpora: Sequence[Corpus],
+    held_out: Sequence[Corpus],
+    recipe: Recipe,
+    columns: Mapping[str, str] | None,
+    channel: int | None,
+    progress: Progress,
+) -> Selected:
+    """No clip of the target is chosen, and no clip or speaker of the `held_out` corpora."""
+    settings = recipe.select
+    if not corpora:
+        raise VoicefitError("There is nothing to choose from. Give at least one corpus.")
+    target = None if settings.target is None else read_corpus(settings.target, columns, channel)
+    if settings.where is not None:  # before the slow part
+        matching([row for corpus in corpora for row in corpus.utterances], settings.where)
+    embedder = _embedder(recipe, progress) if target else None
+    pool = gather(corpora, target, held_out, recipe.skip_bad_rows, progress)
+    for reason, count in pool.kept_out.items():
+        progress.say(f"Kept out: {count:,} clips {reason}.")
+    return Selected(recipe, corpora, pool, choose(pool, settings, recipe.seed, embedder, progress))
+
+
+def report_of(manifest: Path) -> Path:
+    return manifest.with_suffix(".html")
+
+
+def listed(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths or ()]
+
+
+def _embedder(recipe: Recipe, progress: Progress) -> "Embedder":
+    from voicefit.models import choose_compute
+    from voicefit.selection.embedders import load_embedder
+
+    settings, compute = recipe.select, choose_compute(recipe.device, recipe.precision)
+    embedder = load_embedder(settings.embedding, settings.layer, recipe.base, compute)
+    progress.say(f"Embedding with {embedder.description}.")
+    return embedder
+
+
+def _size(rows: Sequence[Utterance]) -> dict[str, Any]:
+    duration_s = round(math.fsum(row.duration_s or 0 for row in rows), 6)
+    return {"clips": len(rows), "duration_s": duration_s, "speakers": len({r.speaker for r in rows} - {None})}

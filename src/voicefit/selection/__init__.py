@@ -1,0 +1,1 @@
+"""Choosing training data: embedders, their cache, and the strategies."""
