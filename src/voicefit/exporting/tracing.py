@@ -1,0 +1,96 @@
+"""From a module to an ONNX file."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Iterator, Sized
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from voicefit.models import SpeechModel
+from voicefit.models.portable import Graph
+
+OPSET = 20
+_TRACED_PACKAGES = ("voicefit.models.", "voicefit.adapters.")
+
+
+@torch.no_grad()
+def fold_projections(model: SpeechModel) -> None:
+    """Makes a plain matrix of each projection that a method has wrapped or quantised, in this view only.
+
+    They are linear maps, so their output for the identity gives the matrix, whatever the method. Blocks that
+    are not linear hang beside a plain projection, and are traced as they are.
+    """
+    for site in model.sites():
+        layer: Any = model.network.get_submodule(site.path)
+        if site.role == "layer" or type(layer) is nn.Linear:
+            continue
+        width = layer.in_features
+        mapped = layer(torch.cat([torch.zeros(1, width), torch.eye(width)]))
+        plain = nn.Linear(width, mapped.shape[1], device="meta")
+        plain.weight = nn.Parameter((mapped[1:] - mapped[0]).T.contiguous(), requires_grad=False)
+        plain.bias = nn.Parameter(mapped[0].clone(), requires_grad=False)
+        model.network.set_submodule(site.path, plain)
+
+
+def write_graph(graph: Graph, path: Path) -> None:
+    """The weights go in `path` + ".data", since an ONNX file itself holds at most 2 GB."""
+    from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+
+    inputs = tuple(graph.inputs.values())
+    free: Any = torch.export.ShapesCollection()
+    for name, (axis, _) in graph.free_axes.items():
+        free[graph.inputs[name]] = {axis: torch.export.Dim.DYNAMIC}
+    with _quiet(), torch.no_grad():
+        with _symbolic_len():
+            traced = torch.export.export(graph.module.eval(), inputs, dynamic_shapes=free, strict=False)
+        program: Any = torch.onnx.export(
+            traced,
+            input_names=list(graph.inputs),
+            output_names=list(graph.outputs),
+            opset_version=OPSET,
+            verbose=False,
+        )
+        for value in program.model.graph.inputs:
+            if value.name in graph.free_axes:
+                axis, label = graph.free_axes[value.name]
+                value.shape = type(value.shape)([*value.shape[:axis], label, *value.shape[axis + 1 :]])
+        ClearMetadataAndDocStringPass()(program.model)  # it holds stack traces, and so this machine's paths
+        program.save(path, external_data=True)
+
+
+@contextmanager
+def _symbolic_len() -> Iterator[None]:
+    """Python's `len` gives a plain number, which would tie the graph to the length of its example.
+
+    PyTorch swaps `min` and `max` while it traces, for a like reason. Only voicefit's own layers see this
+    `len`, and outside a trace it gives what Python's does.
+    """
+
+    def length(value: Sized) -> int:
+        return value.shape[0] if isinstance(value, Tensor) else len(value)
+
+    scopes = [vars(module) for name, module in list(sys.modules.items()) if name.startswith(_TRACED_PACKAGES)]
+    for scope in scopes:
+        scope["len"] = length
+    try:
+        yield
+    finally:
+        for scope in scopes:
+            scope.pop("len", None)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter remarks on its own internals, and on packages that voicefit does not use."""
+    disabled = logging.root.manager.disable
+    logging.disable(max(disabled, logging.WARNING))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(disabled)

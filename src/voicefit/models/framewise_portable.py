@@ -1,0 +1,50 @@
+"""What the CTC and transducer families share when they leave voicefit."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+
+from voicefit.audio import SAMPLE_RATE, Samples
+from voicefit.errors import VoicefitError, some
+from voicefit.models.alphabet import Alphabet
+from voicefit.models.framewise import FramewiseModel
+from voicefit.models.portable import Graph, Graphs, Listener, Portable, stock_pipeline
+
+Model = TypeVar("Model", bound=FramewiseModel)
+
+
+class PortableFramewise(Portable[Model]):
+    def listener(self, folder: Path) -> Listener:
+        pipeline, symbols = stock_pipeline(folder), self.model.alphabet.symbols
+        # The pipeline spells out control tokens such as <unk>, which voicefit leaves out.
+        controls = pipeline.tokenizer.convert_ids_to_tokens([row for row, s in enumerate(symbols) if not s])
+
+        def listen(clip: Samples, language: str | None) -> str:
+            text: str = pipeline(clip, **self._search(len(clip)))["text"]
+            for control in filter(None, controls):
+                text = text.replace(control, "").replace(control.lower(), "")
+            return text
+
+        return listen
+
+    def _search(self, samples: int) -> dict[str, Any]:
+        """The pipeline's arguments for a clip of this length."""
+        return {}
+
+    def _require_same_symbols(self, tokenizer: Any) -> None:
+        """Sample clips may hold none of the new characters, so every row is checked here."""
+        own = self.model.alphabet
+        written = Alphabet.of_tokenizer(tokenizer, len(own.symbols), own.blank).symbols
+        if lost := [repr(ours) for ours, theirs in zip(own.symbols, written, strict=True) if ours != theirs]:
+            raise VoicefitError(
+                f"The tokenizer of {self.checkpoint.name} has no place for the adapter's {some(lost)}. "
+                "Use the adapter in voicefit, or try --to onnx."
+            )
+
+    def _ctc_graphs(self, module: nn.Module) -> Graphs:
+        example = {"samples": torch.zeros(3 * SAMPLE_RATE + 123)}
+        graph = Graph(module, example, ["log_probabilities"], {"samples": (0, "samples")})
+        alphabet = self.model.alphabet
+        return Graphs({"model": graph}, {"kind": "ctc", "blank": alphabet.blank, "symbols": alphabet.symbols})

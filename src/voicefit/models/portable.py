@@ -1,0 +1,97 @@
+"""What each family provides so that an adapted model can leave voicefit: stock checkpoints, and graphs."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+import torch
+import transformers
+from torch import Tensor, nn
+
+from voicefit.audio import Samples
+from voicefit.models.base import SpeechModel
+from voicefit.models.checkpoints import Checkpoint
+
+Model = TypeVar("Model", bound=SpeechModel)
+Listener = Callable[[Samples, str | None], str]  # a clip and the language that it is in, to text
+
+# By the name of the family's class.
+_PORTABLES = {
+    "Whisper": ("whisper", "PortableWhisper"),
+    "Wav2Vec2": ("wav2vec2", "PortableWav2Vec2"),
+    "Qwen3ASR": ("qwen", "PortableQwen"),
+    "ParakeetCtc": ("parakeet", "PortableParakeetCtc"),
+    "ParakeetTdt": ("parakeet", "PortableParakeetTdt"),
+}
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A module that takes and gives only tensors, and that can be traced once for inputs of any length."""
+
+    module: nn.Module
+    inputs: dict[str, Tensor]  # examples, in the order that the module takes them
+    outputs: Sequence[str]
+    free_axes: Mapping[str, tuple[int, str]]  # for an input that has one: the axis, and its name
+
+
+@dataclass(frozen=True)
+class Graphs:
+    graphs: dict[str, Graph]
+    decoding: dict[str, Any]  # what the runner must know to turn their outputs into text
+    files: dict[str, str] = field(default_factory=dict)  # name: content
+
+
+class Portable(ABC, Generic[Model]):
+    """`model` is a view in fp32 on the processor, and `language` its adapter's."""
+
+    has_graphs: ClassVar[bool] = False
+    has_ctranslate2: ClassVar[bool] = False
+
+    def __init__(self, model: Model, checkpoint: Checkpoint, language: str | None) -> None:
+        self.model, self.checkpoint, self.language = model, checkpoint, language
+
+    @abstractmethod
+    def save(self, merged: Mapping[str, Tensor], folder: Path) -> None:
+        """Writes a Transformers checkpoint: the base, with `merged` in place of its own tensors."""
+
+    @abstractmethod
+    def listener(self, folder: Path) -> Listener:
+        """Stock Transformers on what `save` wrote, searching as voicefit does by default."""
+
+    def stock_notes(self) -> list[str]:
+        """What a user of that checkpoint must know."""
+        return []
+
+    def graphs(self) -> Graphs:
+        raise NotImplementedError
+
+    def _stock(self, kind: Any, merged: Mapping[str, Tensor], **config: Any) -> Any:
+        """Loaded anew: the model's own network has other classes, and lacks tensors that stock expects."""
+        network, report = kind.from_pretrained(
+            self.checkpoint.folder,
+            dtype=torch.float32,
+            weights_only=True,
+            ignore_mismatched_sizes=True,  # a grown head, which `merged` holds
+            output_loading_info=True,
+            **config,
+        )
+        for name in report["missing_keys"]:  # never used, or about to be replaced
+            network.get_parameter(name).data.zero_()
+        for name, tensor in merged.items():
+            parameter = network.get_parameter(name)
+            parameter.data = tensor.detach().reshape(parameter.shape).contiguous()
+        return network
+
+
+def portable_kind(family: type[SpeechModel]) -> type[Portable[Any]]:
+    package, name = next(_PORTABLES[each.__name__] for each in family.__mro__ if each.__name__ in _PORTABLES)
+    kind: type[Portable[Any]] = getattr(importlib.import_module(f"voicefit.models.{package}.portable"), name)
+    return kind
+
+
+def stock_pipeline(folder: Path) -> Any:
+    return transformers.pipeline("automatic-speech-recognition", str(folder), device="cpu")

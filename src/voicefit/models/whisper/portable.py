@@ -1,0 +1,77 @@
+"""Whisper outside voicefit."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration, WhisperTokenizer
+
+from voicefit.audio import Samples
+from voicefit.models.portable import Graphs, Listener, Portable, stock_pipeline
+from voicefit.models.search import token_bound
+from voicefit.models.whisper.graphs import decoder_graph, encoder_graph
+from voicefit.models.whisper.model import Whisper
+
+
+class PortableWhisper(Portable[Whisper]):
+    has_graphs = True
+    has_ctranslate2 = True
+
+    def save(self, merged: Mapping[str, Tensor], folder: Path) -> None:
+        network, tokens = self._stock(WhisperForConditionalGeneration, merged), self.model.tokens
+        generation, prompt = network.generation_config, tokens.prompt(None)
+        freed = {tokens.symbols[symbol] for symbol in self.model.vocabulary or ()}
+        # All is stated, since many tuned bases were saved with little of it.
+        generation.suppress_tokens = [id_ for id_ in generation.suppress_tokens or () if id_ not in freed]
+        generation.begin_suppress_tokens = [tokens.blank, tokens.end]
+        generation.no_timestamps_token_id, generation.is_multilingual = prompt[-1], tokens.multilingual
+        generation.forced_decoder_ids = network.config.forced_decoder_ids = None
+        generation._from_model_config = False  # or loading drops Whisper's own settings
+        if tokens.multilingual:
+            generation.lang_to_id = {f"<|{code}|>": id_ for code, id_ in tokens.languages.items()}
+            generation.task_to_id = {"translate": prompt[2] - 1, "transcribe": prompt[2]}
+            generation.language = self.language and f"<|{self.language}|>"
+            generation.task = "transcribe"
+        network.save_pretrained(folder)
+        self._tokenizer().save_pretrained(folder)
+        self._extractor().save_pretrained(folder)
+
+    def listener(self, folder: Path) -> Listener:
+        pipeline = stock_pipeline(folder)
+        controls = range(self.model.tokens.end + 1, self.model.network.config.vocab_size)
+        banned = [*pipeline.model.generation_config.suppress_tokens, *controls]
+
+        def listen(clip: Samples, language: str | None) -> str:
+            """The language is not passed on: the folder must hold it."""
+            bound = min(token_bound(len(clip)), self._room)
+            search = {"num_beams": 1, "max_new_tokens": bound, "suppress_tokens": banned}
+            return str(pipeline(clip, generate_kwargs=search)["text"])
+
+        return listen
+
+    def graphs(self) -> Graphs:
+        model, tokens = self.model, self.model.tokens
+        encoder = encoder_graph(model, self._extractor().mel_filters)
+        freed = model.vocabulary or ()
+        decoding = {
+            "kind": "whisper",
+            "language": self.language,
+            "prompts": {code: tokens.prompt(code) for code in tokens.languages},
+            "end": tokens.end,
+            "banned": [id_ for symbol, id_ in tokens.symbols.items() if symbol not in freed],
+            "banned_first": [tokens.blank, tokens.end],
+            "most_tokens": self._room,
+        }
+        files = {"tokenizer.json": self._tokenizer().backend_tokenizer.to_str()}
+        return Graphs({"encoder": encoder, "decoder": decoder_graph(model.network)}, decoding, files)
+
+    @property
+    def _room(self) -> int:
+        return int(self.model.network.config.max_target_positions) - len(self.model.tokens.prompt(None))
+
+    def _tokenizer(self) -> Any:
+        return WhisperTokenizer.from_pretrained(self.checkpoint.folder, clean_up_tokenization_spaces=False)
+
+    def _extractor(self) -> Any:
+        return WhisperFeatureExtractor(feature_size=self.model.network.config.num_mel_bins)

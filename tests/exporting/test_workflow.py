@@ -1,0 +1,217 @@
+"""What is refused, what is caught, and what is left on disk."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+import tiny
+from tiny.corpus import write_corpus, write_rows, write_wav
+from typer.testing import CliRunner
+
+from voicefit.adapted import Adapted
+from voicefit.cli import app
+from voicefit.errors import VoicefitError
+from voicefit.exporting import export, target
+from voicefit.exporting.samples import DEMO, Sample, choose_samples
+from voicefit.exporting.target import Runtime
+from voicefit.exporting.to_transformers import Transformers
+from voicefit.exporting.verification import Expected
+from voicefit.models import DecodeOptions, choose_compute, load_model
+from voicefit.models.checkpoints import Checkpoint
+from voicefit.progress import SILENT, Progress
+from voicefit.runs.workflow import adapt
+
+
+@pytest.fixture
+def adapter(tiny_base, make_adapter):
+    return make_adapter(tiny_base("wav2vec2"))
+
+
+@pytest.fixture
+def no_loading(monkeypatch):
+    monkeypatch.setattr(Checkpoint, "with_weights", lambda _: pytest.fail("a model was loaded"))
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize(
+    ("family", "method", "to", "message"),
+    [
+        ("whisper", "gc-lora", "transformers", "cannot be merged.*Use --to onnx.$"),
+        ("whisper", "gc-lora", "ctranslate2", "cannot be merged.*Use --to onnx.$"),
+        ("whisper", "lora", "tflite", "transformers, ctranslate2, onnx"),
+        ("wav2vec2", "lora", "ctranslate2", "only Whisper. Use --to transformers or --to onnx"),
+        ("parakeet-tdt", "lora", "onnx", "only for Whisper and for CTC.*Use --to transformers.$"),
+        ("qwen3-asr", "gc-lora", "onnx", "train again with --method lora"),
+    ],
+)
+def test_an_impossible_pair_is_refused_with_the_alternative(
+    family, method, to, message, tiny_base, make_adapter, tmp_path, request
+):
+    adapter = make_adapter(tiny_base(family), method)
+    request.getfixturevalue("no_loading")
+    with pytest.raises(VoicefitError, match=message):
+        export(adapter, to, tmp_path / "out")
+    assert not contents(tmp_path)
+
+
+def test_a_missing_extra_is_named(adapter, no_loading, monkeypatch, tmp_path):
+    monkeypatch.setattr(target, "find_spec", lambda name: None)
+    with pytest.raises(VoicefitError, match=r"pip install 'voicefit\[onnx\]'"):
+        export(adapter, "onnx", tmp_path / "out")
+
+
+@pytest.mark.parametrize(("shift", "sign"), [(0.15, "voicefit hears"), (1e-3, "the text is the same")])
+def test_the_base_in_the_adapters_place_is_caught(
+    shift, sign, tiny_base, make_adapter, samples, monkeypatch, tmp_path
+):
+    adapter = make_adapter(tiny_base("wav2vec2"), shift=shift)
+    export(adapter, "transformers", tmp_path / "out", samples=samples)
+    before = contents(tmp_path)
+    monkeypatch.setattr(Adapted, "merged", lambda _: {})
+    with pytest.raises(VoicefitError, match=f"(?s)differs from voicefit.*'clip-.': {sign}"):
+        export(adapter, "transformers", tmp_path / "out", samples=samples, overwrite=True)
+    assert contents(tmp_path) == before
+
+
+def swap_letters(folder):
+    vocabulary = json.loads((folder / "vocab.json").read_text())
+    (folder / "vocab.json").write_text(json.dumps({key.lower(): row for key, row in vocabulary.items()}))
+
+
+def cut_weights(folder):
+    (folder / "model.safetensors").write_bytes((folder / "model.safetensors").read_bytes()[:-100])
+
+
+def fill_disk(folder):
+    raise OSError(28, "No space left on device")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (swap_letters, "voicefit hears"),
+        (cut_weights, "Could not run the export"),
+        (fill_disk, "Free some disk"),
+    ],
+)
+def test_a_damaged_conversion_leaves_nothing(damage, message, adapter, samples, monkeypatch, tmp_path):
+    write = Transformers.write
+    monkeypatch.setattr(Transformers, "write", lambda self, folder: write(self, folder) or damage(folder))
+    with pytest.raises(VoicefitError, match=message):
+        export(adapter, "transformers", tmp_path / "out", samples=samples)
+    assert not contents(tmp_path)
+
+
+def test_one_tie_is_forgiven_but_not_a_difference_that_recurs(tiny_base):
+    model = load_model(tiny_base("wav2vec2"), choose_compute("cpu", "fp32"))
+    samples = [Sample(str(seed), tiny.babble(0.6, seed)) for seed in range(3)]
+    expected = Expected(model, model, None, samples)
+
+    def verify(*wrong_calls, **change):
+        calls = iter(range(9))
+
+        def decode(clip):
+            (heard,) = model.decode([clip], DecodeOptions())
+            return replace(heard, **change) if next(calls) in wrong_calls else heard
+
+        return expected.verify(Runtime(decode), "it", SILENT)
+
+    assert (verify().ties, verify(1, text="other").ties) == (0, 1)
+    for calls, change in [
+        ((1, 2), {"text": ""}),
+        ((0, 2), {"text": ""}),
+        ((1,), {"log_probability": float("nan")}),
+    ]:
+        with pytest.raises(VoicefitError, match="on 1 of 3"):
+            verify(*calls, **change)
+
+
+def test_samples_without_words_prove_nothing(tiny_base):
+    model = load_model(tiny_base("wav2vec2"), choose_compute("cpu", "fp32"))
+    model.network.lm_head.bias[model.alphabet.blank] = 100
+    with pytest.raises(VoicefitError, match="hears no words"):
+        Expected(model, model, None, [Sample("a", tiny.babble(0.6))])
+
+
+def test_only_an_earlier_export_is_replaced_and_only_when_asked(adapter, samples, tmp_path, request):
+    out = tmp_path / "out"
+    export(adapter, "transformers", out, samples=samples)
+    (out / "config.json").write_text("old")
+    export(adapter, "transformers", out, samples=samples, overwrite=True)
+    assert (out / "config.json").read_text() != "old"
+    assert list(tmp_path.iterdir()) == [out]
+    request.getfixturevalue("no_loading")
+    with pytest.raises(VoicefitError, match="--overwrite"):
+        export(adapter, "transformers", out)
+    (out / "notes.txt").write_text("mine")
+    before = contents(tmp_path)
+    for place, message in [(out, "notes.txt"), (out / "notes.txt", "is a file"), (adapter, "voicefit.json")]:
+        with pytest.raises(VoicefitError, match=message):
+            export(adapter, "transformers", place, overwrite=True)
+    assert contents(tmp_path) == before
+
+
+def test_samples_come_from_the_run_while_its_audio_is_there(tmp_path):
+    (tmp_path / "run.json").write_text("{}")
+    (tmp_path / "data").mkdir()
+    long = write_wav(tmp_path / "data" / "long.wav", tiny.babble(40))
+    rows = [{"id": "long", "audio_filepath": long.name, "text": "Yes."}]
+    manifest = write_rows(tmp_path / "data" / "dev.jsonl", rows)
+    corpus, (sample,) = choose_samples(tmp_path / "adapter", None, None, None, SILENT)
+    assert corpus == manifest
+    assert 16000 < len(sample.clip) <= 480_000
+    long.unlink()
+    corpus, chosen = choose_samples(tmp_path / "adapter", None, None, None, SILENT)
+    assert (corpus, len({len(sample.clip) for sample in chosen})) == (DEMO, 8)
+    with pytest.raises(VoicefitError, match=r"long\.wav"):
+        choose_samples(tmp_path / "adapter", manifest, None, None, SILENT)
+    with pytest.raises(VoicefitError, match="--samples"):
+        choose_samples(tmp_path / "adapter", None, None, 1, SILENT)
+
+
+def test_the_command_takes_a_moved_base_and_prints_json(tiny_base, adapter, samples, tmp_path):
+    moved = shutil.copytree(tiny_base("wav2vec2"), tmp_path / "moved")
+    command = [
+        "export",
+        str(adapter),
+        "--to",
+        "transformers",
+        "--samples",
+        str(samples),
+        "--out",
+        str(tmp_path / "out"),
+    ]
+    refused = CliRunner().invoke(app, [*command, "--base", tiny_base("wav2vec2", seed=1)])
+    assert "other weights" in str(refused.exception)
+    result = json.loads(CliRunner().invoke(app, [*command, "--base", str(moved), "--json"]).stdout)
+    record = json.loads((tmp_path / "out" / "voicefit-export.json").read_text())
+    assert result["verification"] == record["verification"]
+    assert (record["verification"]["clips"], record["base"]["name"]) == (2, None)
+    assert "voicefit's text on 2 clips" in CliRunner().invoke(app, [*command, "--overwrite"]).stdout
+
+
+@pytest.mark.parametrize(
+    ("family", "way"), [("wav2vec2", "only to ONNX"), ("parakeet-tdt", "cannot be exported")]
+)
+def test_adapt_says_before_training_where_an_adapter_can_go(family, way, tiny_base, tmp_path):
+    class Warned(Exception):
+        pass
+
+    class Listener(Progress):
+        def say(self, message):
+            if "cannot be merged" in message:
+                raise Warned(message)
+
+    with pytest.raises(Warned, match=way):
+        adapt(
+            write_corpus(tmp_path),
+            tmp_path / "run",
+            base=tiny_base(family),
+            method="gc-lora",
+            progress=Listener(),
+        )
+    assert not list((tmp_path / "run").rglob("*.safetensors"))
