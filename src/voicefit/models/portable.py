@@ -95,3 +95,13 @@ def portable_kind(family: type[SpeechModel]) -> type[Portable[Any]]:
 
 def stock_pipeline(folder: Path) -> Any:
     return transformers.pipeline("automatic-speech-recognition", str(folder), device="cpu")
+
+
+def plain_length(frames: Tensor) -> Tensor:
+    """The same (frames, width), with a length that the tracer knows by a name and not by its long formula.
+
+    It works on that formula at every later operation, which would take minutes for a deep encoder.
+    """
+    count = torch.ones_like(frames[:, 0], dtype=torch.long).sum().item()
+    torch._check(count >= 2)  # spares the tracer its special cases; the graph runs on one frame too
+    return frames[torch.arange(count)]

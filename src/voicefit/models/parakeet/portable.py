@@ -16,7 +16,7 @@ from voicefit.models.packing import Packing
 from voicefit.models.parakeet.encoder import FEWEST_FEATURES
 from voicefit.models.parakeet.model import Parakeet, ParakeetCtc
 from voicefit.models.parakeet.tdt import ParakeetTdt
-from voicefit.models.portable import Graphs
+from voicefit.models.portable import Graphs, plain_length
 
 Model = TypeVar("Model", bound=Parakeet)
 _LOG_GUARD, _SPREAD_GUARD = 2**-24, 1e-5  # the stock extractor's
@@ -74,7 +74,7 @@ class _Graph(nn.Module):
 
     def forward(self, samples: Tensor) -> Tensor:
         encoder = self.network.encoder
-        hidden = encoder.subsampling(self._features(samples)[None])
+        hidden = plain_length(encoder.subsampling(self._features(samples)[None])[0])[None]
         positions = encoder.encode_positions(hidden)[0]
         hidden, packing = hidden[0] * encoder.input_scale, Packing([hidden.shape[1]], hidden.device)
         with packing.as_frames():

@@ -14,7 +14,7 @@ from voicefit.files import write_json
 from voicefit.models.alphabet import WORD_START
 from voicefit.models.base import Example
 from voicefit.models.framewise_portable import PortableFramewise
-from voicefit.models.portable import Graphs
+from voicefit.models.portable import Graphs, plain_length
 from voicefit.models.wav2vec2 import encoder
 from voicefit.models.wav2vec2.model import Wav2Vec2
 
@@ -75,5 +75,5 @@ class _Graph(nn.Module):
         if self._normalize:
             centred = wave - wave.mean()
             wave = centred / (centred.square().mean() + 1e-7).sqrt()
-        states, _ = encoder.run_layers(body, [encoder.embed(body, wave, _UNMASKED)])
+        states, _ = encoder.run_layers(body, [plain_length(encoder.embed(body, wave, _UNMASKED))])
         return self._model.log_probabilities(states)
