@@ -11,6 +11,7 @@ from voicefit.corpus import write_manifest
 from voicefit.corpus.read import describe
 from voicefit.files import write_text
 from voicefit.models import SpeechModel, load_model, save_as_base
+from voicefit.models.portable import portable_kind
 from voicefit.progress import SILENT, Progress, describe_duration
 from voicefit.recipe import defaults
 from voicefit.report import render_run
@@ -69,7 +70,10 @@ class Job:
             f"{self.epochs} epochs on {base.compute}."
         )
         if not can_merge(plan):
-            self.progress.say(f"A {plan.method} adapter cannot be merged into its base; a lora adapter can.")
+            way = "exports only to ONNX" if portable_kind(type(base)).has_graphs else "cannot be exported"
+            self.progress.say(
+                f"A {plan.method} adapter cannot be merged into its base, so it {way}; a lora adapter can be merged."
+            )
         return adapted
 
     def train(self, adapted: Adapted) -> History:
