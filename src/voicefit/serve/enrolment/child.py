@@ -4,6 +4,7 @@ It writes only inside the job's folder. Putting an adapter live is left to the s
 """
 
 import json
+import logging
 import os
 import sys
 import threading
@@ -44,6 +45,7 @@ _REASONS = {
     "label-too-long": "It has too many words to learn at once. Record it as shorter sentences.",
     "text-too-long": "It is too short to hold its words. Record it again.",
 }
+_log = logging.getLogger("voicefit.training")
 
 
 class Reporter(Progress):
@@ -52,6 +54,9 @@ class Reporter(Progress):
     def __init__(self, job: Job) -> None:
         self._path = job.standing_file
         self._write(Standing())
+
+    def say(self, message: str) -> None:
+        _log.info("%s", message)
 
     @contextmanager
     def task(self, description: str) -> Iterator[Update]:
@@ -156,6 +161,8 @@ def _end_with_the_server() -> None:
 
 def main(folder: str, in_use: str | None = None) -> None:
     threading.Thread(target=_end_with_the_server, daemon=True).start()
+    logging.basicConfig(format="%(asctime)s %(message)s")  # the server points this at the person's own log
+    _log.setLevel(logging.INFO)
     job = Job(Path(folder))
     with FileLock(job.folder / ".lock"):  # the child of a killed server may not have gone yet
         try:

@@ -16,7 +16,7 @@ export function dictateScreen(session) {
   const recorder = recordControl({
     label: "Start speaking",
     working: "Writing it down…",
-    before: () => text.value === settled || confirmed("Start a new text?", "Your changes to this one are not copied or saved.", "Yes, start anew"),
+    before: () => (failed.hidden && text.value === settled) || confirmed("Start a new text?", "This one is not copied or saved.", "Yes, start anew"),
     took(taken) {
       [sound, savedAs, text.value, settled, written.hidden] = [taken, undefined, "", "", true];
       return transcribe();

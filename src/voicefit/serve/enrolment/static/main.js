@@ -47,8 +47,8 @@ function showSteps(session) {
 
   // Each screen is built once, so a take or a text that is not saved yet outlasts a visit to another.
   const screens = {
-    Record: recordScreen(session, go),
-    Train: trainScreen(session, go),
+    Read: recordScreen(session, go),
+    Training: trainScreen(session, go),
     Dictate: dictateScreen(session),
     Words: wordsScreen(session),
     "My data": dataScreen(session, deleted),
@@ -58,8 +58,8 @@ function showSteps(session) {
   nav.replaceChildren(group("Steps", null, ...tabs.values()));
   nav.hidden = false;
   const { training, version, result } = session.person;
-  if (training || (result && !version)) go("Train");
-  else go(version ? "Dictate" : "Record");
+  if (training || (result && !version)) go("Training");
+  else go(version ? "Dictate" : "Read");
 }
 
 async function enter(call) {

@@ -47,7 +47,7 @@ export function recordScreen(session, go) {
     await session.change("DELETE", "/skipped");
     moveOn("They are back.");
   });
-  const train = button("Go to training", () => go("Train"));
+  const train = button("Go to training", () => go("Training"));
 
   const listTitle = heading("Your recordings, newest first", "h2");
   const list = pagedList((take) => {

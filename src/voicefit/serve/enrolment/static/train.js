@@ -73,7 +73,7 @@ export function trainScreen(session, go) {
     await session.change("POST", "/training");
     if (session.person.training) stage.focus();
   }, "primary large");
-  const more = button("Record more sentences", () => go("Record"));
+  const more = button("Record more sentences", () => go("Read"));
   const idle = card(readiness, row(start, more));
 
   const stage = heading("", "h2");

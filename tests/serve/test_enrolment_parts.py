@@ -1,0 +1,109 @@
+"""Prompts, the judging of takes, and the choice of held-out sentences."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from serve.enrolling import SENTENCES
+from tiny import babble
+
+from voicefit import VoicefitError, read_corpus
+from voicefit.audio import SAMPLE_RATE
+from voicefit.corpus import load_audio
+from voicefit.serve.enrolment.held_out import FEWEST_HELD_OUT, FEWEST_SENTENCES, divide
+from voicefit.serve.enrolment.prompts import STARTER, read_prompts, sentence_key
+from voicefit.serve.enrolment.records import Sides, Take
+from voicefit.serve.enrolment.sound import require_speech, without_long_pauses
+
+
+def takes_of(texts, source="read"):
+    return [Take(id=f"{source}-{text}", text=text, duration_s=1, source=source, at="") for text in texts]
+
+
+def hiss(duration_s):
+    return np.random.default_rng(0).normal(0, 0.002, int(duration_s * SAMPLE_RATE)).astype(np.float32)
+
+
+def test_an_untidy_prompt_file_reads_as_a_clean_one(tmp_path):
+    path = tmp_path / "prompts.txt"
+    path.write_bytes(
+        "\ufeffÉén keer.\r\n\r\n  שלום   עולם \r\nE\u0301e\u0301n KEER\r\n---\r今日は晴れです。".encode()
+    )
+    assert read_prompts(path) == ("Één keer.", "שלום עולם", "今日は晴れです。")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"\n\n", "no sentences"),
+        (b"Fine.\n" + b"long " * 200, "line 2"),
+        ("Hello".encode("utf-16"), "not UTF-8"),
+        ("Hello".encode("utf-16-le"), "not plain text"),
+    ],
+)
+def test_a_bad_prompt_file_is_explained(tmp_path, content, message):
+    (tmp_path / "prompts.txt").write_bytes(content)
+    with pytest.raises(VoicefitError, match=message):
+        read_prompts(tmp_path / "prompts.txt")
+
+
+def test_the_starter_set_is_all_used_and_its_first_fifty_are_enough():
+    prompts = read_prompts(STARTER)
+    assert len(prompts) == len(STARTER.read_text().splitlines()) == 200
+    assert [divide(takes_of(prompts[:n]), Sides()).missing for n in (0, 10, 49, 50)] == [50, 40, 1, 0]
+    division = divide(takes_of(prompts), Sides())
+    assert (len(division.train), len(division.test), division.unused) == (160, 40, ())
+
+
+@pytest.mark.parametrize(
+    ("samples", "message"),
+    [(np.zeros(8000, np.float32), "No voice"), (hiss(3), "No voice"), (babble(0.1), "too short")],
+)
+def test_a_take_with_no_speech_is_refused(samples, message):
+    with pytest.raises(VoicefitError, match=message):
+        require_speech(samples, "Hello")
+
+
+def test_real_speech_passes_however_quiet_and_keeps_its_words_when_pauses_go(data):
+    for row in read_corpus(data / "speechocean762" / "children-test.jsonl").utterances[::80]:
+        speech = load_audio(row) * np.float32(0.1)
+        require_speech(speech * np.float32(0.3), row.text)
+        padded = np.concatenate([hiss(12), speech, hiss(25)])
+        shortened = without_long_pauses(padded)
+        assert len(shortened) <= len(speech) + 4 * SAMPLE_RATE
+        assert speech.tobytes() in shortened.tobytes()
+
+
+def test_a_correction_is_learnt_unless_it_says_a_held_out_sentence():
+    read = takes_of(SENTENCES[:FEWEST_SENTENCES])
+    first = divide(read, Sides())
+    tested = first.test[0].text
+    new, same, longer = corrections = takes_of(
+        ["Ring Siobhan.", tested.upper(), f"So, {tested} Yes."], "dictated"
+    )
+    second = divide(read + corrections, first.sides)
+    assert second.train == (*first.train, new)
+    assert second.test == (*first.test, same)
+    assert [unused.id for unused in second.unused] == [longer.id]
+
+
+def test_deleted_held_out_sentences_are_replaced_only_by_unseen_ones():
+    first = divide(takes_of(SENTENCES[:70]), Sides())
+    assert divide(first.train, first.sides).missing == FEWEST_HELD_OUT
+
+
+TEXTS = st.lists(st.sampled_from(SENTENCES), min_size=1, max_size=2).map(" ".join)
+ROUNDS = st.tuples(st.lists(TEXTS, max_size=40), st.lists(TEXTS, max_size=10), st.integers(0, 30))
+
+
+@given(st.lists(ROUNDS, min_size=2, max_size=4))
+def test_no_training_ever_hears_a_sentence_that_any_comparison_tests(rounds):
+    takes, sides, trained, tested = [], Sides(), set(), set()
+    for read, dictated, deleted in rounds:
+        takes = takes[deleted:] + takes_of(read) + takes_of(dictated, "dictated")
+        division = divide(takes, sides)
+        assert len(division.train) + len(division.test) + len(division.unused) == len(takes)
+        sides = division.sides
+        trained |= {sentence_key(take.text) for take in division.train}
+        tested |= {sentence_key(take.text) for take in division.test}
+    assert not [(test, train) for test in tested for train in trained if f" {test} " in f" {train} "]
