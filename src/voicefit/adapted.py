@@ -14,7 +14,7 @@ from voicefit.errors import VoicefitError
 from voicefit.files import atomic_folder, file_digest, read_text, write_json
 from voicefit.models import SpeechModel
 from voicefit.recipe import Plan, Window
-from voicefit.store.card import Card, damaged, read_card, write_card
+from voicefit.store.card import CARD_FILE, Card, damaged, read_card, write_card
 from voicefit.tensors import read_tensors, write_tensors
 
 # Only what stock PEFT can load whole goes by PEFT's names: it would load half of anything else, and not say so.
@@ -24,6 +24,7 @@ _PEFT_WEIGHTS, _PEFT_CONFIG, _OWN_WEIGHTS = (
     "weights.safetensors",
 )
 _PEFT_PREFIX = "base_model."
+ADAPTER_FILES = (CARD_FILE, _PEFT_WEIGHTS, _PEFT_CONFIG, _OWN_WEIGHTS)  # an adapter has some of these
 
 
 @dataclass(frozen=True)
@@ -104,8 +105,8 @@ def save_adapter(
         write_card(scratch, card)
 
 
-def load_adapter(base: SpeechModel, folder: Path, window: str | None = None) -> tuple[Adapted, Card]:
-    """`window` is "short" or "full", in place of the kind that the adapter was trained with."""
+def read_adapter(base: SpeechModel, folder: Path) -> tuple[Card, dict[str, Tensor], dict[str, Any]]:
+    """The card, the tensors and PEFT's configuration, once they are found whole and to be for this base."""
     card = read_card(folder)
     if card.base.digest != base.identity.digest:
         raise VoicefitError(
@@ -114,12 +115,21 @@ def load_adapter(base: SpeechModel, folder: Path, window: str | None = None) -> 
             "trained on, or leave the base out so that the adapter's own is loaded."
         )
     tensors, _ = read_tensors(folder / (_PEFT_WEIGHTS if _PEFT_WEIGHTS in card.files else _OWN_WEIGHTS))
-    config = json.loads(read_text(folder / _PEFT_CONFIG)) if _PEFT_CONFIG in card.files else {}
+    if not all(tensor.float().sum().isfinite() for tensor in tensors.values()):
+        raise damaged(folder, "it holds values that are not numbers")
+    try:
+        config = dict(json.loads(read_text(folder / _PEFT_CONFIG))) if _PEFT_CONFIG in card.files else {}
+    except (ValueError, TypeError) as error:
+        raise damaged(folder, f"{_PEFT_CONFIG} is not a JSON object") from error
+    return card, tensors, config
+
+
+def load_adapter(base: SpeechModel, folder: Path, window: str | None = None) -> tuple[Adapted, Card]:
+    """`window` is "short" or "full", in place of the kind that the adapter was trained with."""
+    card, tensors, config = read_adapter(base, folder)
     policy = card.window.model_copy(update={"kind": window or card.window.kind})
     adapted = fresh_adapter(base, card.plan, policy, card.vocabulary)
     try:
-        if not all(tensor.isfinite().all() for tensor in tensors.values()):
-            raise Mismatch("it holds values that are not numbers")
         new = adapted.model.new_parameters()
         require_same(new, {name: tensors[name] for name in new if name in tensors})
         for name, parameter in new.items():

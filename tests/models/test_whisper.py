@@ -38,6 +38,21 @@ def test_the_full_window_gives_the_stock_loss(variant, duration_s, tiny_base):
     torch.testing.assert_close(load_model(tiny_base(variant), FP32).loss([example])[0], expected.detach())
 
 
+@torch.no_grad()
+def test_a_prompt_is_stock_whispers_previous_text(tiny_base):
+    clip, model = tiny.babble(0.1), load_model(tiny_base(), FP32)
+    model.tokens.decode = lambda ids: " ".join(map(str, ids))
+    (decoded,) = model.decode([clip], DecodeOptions("en", prompt="Said before."))
+    network, tokenizer, features = stock(tiny_base(), [clip])
+    before = tokenizer.get_prompt_ids("Said before.").tolist()
+    start, written = [*before, *model.tokens.prompt("en")], list(map(int, decoded.text.split()))
+    logits = network(features, decoder_input_ids=torch.tensor([start + written])).logits[0]
+    logits = logits[len(start) - 1 :, : model.tokens.end + 1]
+    logits[:, list(model.tokens.symbols.values())] = -torch.inf
+    logits[0, [model.tokens.blank, model.tokens.end]] = -torch.inf
+    assert decoded.log_probability == pytest.approx(float(logits.log_softmax(-1).amax(-1).mean()), abs=1e-4)
+
+
 def test_a_margin_that_reaches_30_s_is_the_full_window(tiny_base):
     base, examples = load_model(tiny_base(), FP32), [Example(tiny.babble(1), "Go.", "en")]
     torch.testing.assert_close(base.view(Window(margin_s=30)).loss(examples), base.loss(examples))

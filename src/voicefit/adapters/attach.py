@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from voicefit.adapters.blocks import Blocks, Bottleneck
 from voicefit.adapters.full import Full
 from voicefit.adapters.gc_lora import ConvLoRA, GatedConvLoRA
-from voicefit.adapters.method import Method, in_parts, targeted
+from voicefit.adapters.method import PLAIN_LORA, Method, in_parts, targeted
 from voicefit.adapters.nf4 import import_bitsandbytes_offline, quantize, require_bitsandbytes
 from voicefit.errors import VoicefitError
 from voicefit.recipe import Plan
@@ -33,6 +33,22 @@ def can_merge(plan: Plan) -> bool:
 
 def quantization(plan: Plan) -> Any:
     return "nf4" if plan.method == "qlora" else None
+
+
+def decoder_updates(
+    network: nn.Module, sites: Sequence[Site], plan: Plan
+) -> dict[str, tuple[Tensor, Tensor, float]] | None:
+    """All that an attached method does to the decoder, as (down, up, scale) by site; None if it does more."""
+    if plan.method == "qlora":  # it quantises both parts, whichever it adapts
+        return None
+    if plan.parts == "encoder":
+        return {}
+    if plan.method not in PLAIN_LORA:
+        return None
+    from voicefit.adapters.peft_methods import lora_factors  # imported when the method was attached
+
+    adapted = [site.path for site in targeted(sites, plan) if site.part == "decoder"]
+    return {path: lora_factors(network.get_submodule(path)) for path in adapted}
 
 
 def attach(

@@ -10,6 +10,7 @@ from voicefit.errors import some
 from voicefit.recipe import Plan
 from voicefit.sites import Role, Site
 
+PLAIN_LORA = ("lora", "lora-output", "gc-lora+lora")  # their PEFT layers compute W x + scale B A x
 _TARGETS: dict[str, tuple[Role, ...]] = {
     "output": ("output",),
     "query-value": ("query", "value"),

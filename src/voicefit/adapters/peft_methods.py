@@ -10,7 +10,7 @@ import peft
 import torch
 from torch import Tensor, nn
 
-from voicefit.adapters.method import Method, Mismatch, require_same
+from voicefit.adapters.method import PLAIN_LORA, Method, Mismatch, require_same
 from voicefit.errors import VoicefitError
 from voicefit.recipe import Plan
 from voicefit.sites import Site
@@ -26,7 +26,7 @@ class PeftMethod(Method):
         for site in sites:
             layer = network.get_submodule(site.path)
             layer.cast_input_dtype_enabled = not bf16  # autocast would only undo that cast
-            if plan.method in ("lora", "lora-output", "gc-lora+lora"):
+            if plan.method in PLAIN_LORA:
                 layer.forward = MethodType(_lora_forward, layer)
         if plan.method == "vb-lora":
             _start_at_zero(network)
@@ -100,6 +100,10 @@ class AdaLora(PeftMethod):
             else:
                 getattr(self._peft.base_model.rankallocator, kind)[name] = tensor.to(device)
         self._config.rank_pattern = ranks or None
+
+
+def lora_factors(layer: Any) -> tuple[Tensor, Tensor, float]:
+    return layer.lora_A[_NAME].weight, layer.lora_B[_NAME].weight, layer.scaling[_NAME]
 
 
 def _lora_forward(layer: Any, x: Tensor) -> Tensor:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from voicefit.errors import VoicefitError, unknown
-from voicefit.models.base import Decoded, DecodeOptions, Example, SpeechModel, Word
+from voicefit.models.base import Clip, Decoded, DecodeOptions, Example, SpeechModel, Word
 from voicefit.models.checkpoints import Checkpoint, find_checkpoint
 from voicefit.models.compute import Compute, choose_compute
 
 __all__ = [
     "SCRATCH_BASES",
+    "Clip",
     "Compute",
     "DecodeOptions",
     "Decoded",

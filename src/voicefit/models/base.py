@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -38,6 +38,16 @@ class DecodeOptions:
     words: tuple[str, ...] = ()  # to favour
     word_times: bool = False
     max_repeats: int | None = None  # of any run of tokens; set only to retry a loop
+    prompt: str = ""  # text that came before the clip, in a family that `takes_prompt`
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A clip to decode, with the view that is to hear it."""
+
+    model: "SpeechModel"
+    samples: Samples
+    options: DecodeOptions
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,7 @@ class SpeechModel(ABC):
     has_decoder: ClassVar[bool]  # an attention decoder that methods can adapt
     has_window: ClassVar[bool] = False  # pads its input, and takes a `Window` that says how far
     times_words: ClassVar[bool] = True  # False: `check_options` refuses word times
+    takes_prompt: ClassVar[bool] = False
     can_decode: bool = True  # False for a base that has yet to be trained to write any text
     max_clip_s: float = 30.0
     frames_per_s: float = 50.0  # in the encoder's layers
@@ -78,6 +89,9 @@ class SpeechModel(ABC):
         self.compute = compute
         self.window = Window(kind="full")
         self.vocabulary: tuple[str, ...] | None = None
+        self.frozen_network = network  # in a view, still the base's
+        # How the decoder differs from the base's: (down, up, scale) by site. None if that does not say it all.
+        self.decoder_updates: Mapping[str, tuple[Tensor, Tensor, float]] | None = {}
 
     @classmethod  # noqa: B027
     def check_checkpoint(cls, checkpoint: Checkpoint) -> None:
@@ -113,6 +127,32 @@ class SpeechModel(ABC):
     @abstractmethod
     def run_encoder(self, examples: Sequence[Example]) -> None:
         """Passes clips through the encoder's layers, for whatever is hooked on them."""
+
+    def batch_key(self, samples: int, options: DecodeOptions) -> Hashable | None:
+        """Clips with equal keys gain from `decode_together`, whichever views they are for. None gains nothing."""
+        return None
+
+    def decode_together(self, clips: Iterable[Clip]) -> list[Decoded]:
+        """Clips with one `batch_key` that is not None, for any views of this base. Each gives what it gives alone.
+
+        The next clip is taken only once the work that cannot be shared has been done on the one before.
+        """
+        return [clip.model.decode([clip.samples], clip.options)[0] for clip in clips]
+
+    def token_ids(self, text: str) -> list[int]:
+        """In a family whose clients know its tokens."""
+        return []
+
+    def overflows(self, prompt: str) -> bool:
+        """Whether a prompt is so long that only its end is read."""
+        return False
+
+    def derived_tensors(self) -> dict[str, Tensor]:
+        """What decoding would first compute from the weights alone. It is slow, and worth storing."""
+        return {}
+
+    def restore_derived(self, tensors: Mapping[str, Tensor]) -> None:  # noqa: B027
+        """Takes what `derived_tensors` gave for the same weights, window and precision."""
 
     @property
     def usual_clip_s(self) -> float:
@@ -155,6 +195,7 @@ class SpeechModel(ABC):
         view.network = copy.deepcopy(self.network, shared)
         view.window = window or self.window
         view.vocabulary = vocabulary
+        view.decoder_updates = None
         view.refresh()
         return view
 

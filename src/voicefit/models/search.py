@@ -11,6 +11,7 @@ from voicefit.audio import SAMPLE_RATE
 from voicefit.models.base import DecodeOptions
 
 Step = Callable[[Sequence[int], Sequence[int]], Tensor]  # (parent rows, their next tokens) -> logits
+Encode = Callable[[str], Sequence[int]]
 
 # Added to the log-probability of a token that begins, or continues, a word to favour.
 _FIRST_BONUS, _NEXT_BONUS = 2.5, 5.0
@@ -30,6 +31,21 @@ class Hypothesis:
         return self.log_probability / (len(self.tokens) + 1)
 
 
+@dataclass(frozen=True)
+class _Steering:
+    favoured: dict[tuple[int, ...], set[int]]
+    opening: dict[tuple[int, ...], set[int]]
+    max_repeats: int | None
+    longest: int  # of the keys of `favoured`
+
+    @classmethod
+    def of(cls, options: DecodeOptions, encode: Encode, encode_first: Encode | None) -> "_Steering":
+        forms = [form for word in options.words for form in _forms(word)]
+        favoured = _continuations([encode(form) for form in forms])
+        opening = _continuations([encode_first(form) for form in forms] if encode_first else [])
+        return cls(favoured, opening, options.max_repeats, max(map(len, favoured), default=-1))
+
+
 def token_bound(samples: int) -> int:
     """More tokens than anyone says in that time, even in a script that is spelt in bytes."""
     return 24 + math.ceil(30 * samples / SAMPLE_RATE)
@@ -40,23 +56,24 @@ def search(
     step: Step,
     end: int,
     bounds: Sequence[int],
-    options: DecodeOptions,
-    encode: Callable[[str], Sequence[int]],
-    encode_first: Callable[[str], Sequence[int]] | None = None,
+    options: DecodeOptions | Sequence[DecodeOptions],
+    encode: Encode,
+    encode_first: Encode | None = None,
 ) -> list[Hypothesis]:
     """The best hypothesis for each clip, given the `logits` of each clip's first token.
 
+    `options` may differ by clip, except in the size of the beam.
     `encode` spells a word to favour; `encode_first` too, where a text's first word is spelt differently.
     """
-    width = options.beam_size
-    forms = [form for word in options.words for form in _forms(word)]
-    favoured = _continuations([encode(form) for form in forms])
-    opening = _continuations([encode_first(form) for form in forms] if encode_first else [])
+    by_clip = [options] * len(bounds) if isinstance(options, DecodeOptions) else options
+    width = by_clip[0].beam_size
+    distinct = {each: _Steering.of(each, encode, encode_first) for each in set(by_clip)}
+    steering = [distinct[each] for each in by_clip]
     live = [Hypothesis(clip) for clip in range(len(bounds))]
     ended: list[list[Hypothesis]] = [[] for _ in bounds]
     while live:
         log_probabilities = logits.log_softmax(-1).cpu()
-        scores = _steered(log_probabilities, live, favoured, opening, options.max_repeats)
+        scores = _steered(log_probabilities, live, steering)
         top = scores.topk(width + 1) if width > 1 else scores.max(-1, keepdim=True)
         columns = (
             top.indices.tolist(),
@@ -100,25 +117,18 @@ def _continuations(words: Sequence[Sequence[int]]) -> dict[tuple[int, ...], set[
     return following
 
 
-def _steered(
-    log_probabilities: Tensor,
-    live: Sequence[Hypothesis],
-    favoured: dict[tuple[int, ...], set[int]],
-    opening: dict[tuple[int, ...], set[int]],
-    max_repeats: int | None,
-) -> Tensor:
-    if not favoured and max_repeats is None:
+def _steered(log_probabilities: Tensor, live: Sequence[Hypothesis], steering: Sequence[_Steering]) -> Tensor:
+    if not any(own.favoured or own.max_repeats is not None for own in steering):
         return log_probabilities
     bonus = torch.zeros_like(log_probabilities)
-    longest = max(map(len, favoured), default=-1)
     for row, hypothesis in enumerate(live):
-        tokens = hypothesis.tokens
-        for length in range(min(longest, len(tokens)) + 1):
-            if following := favoured.get(tokens[len(tokens) - length :]):
+        tokens, own = hypothesis.tokens, steering[hypothesis.clip]
+        for length in range(min(own.longest, len(tokens)) + 1):
+            if following := own.favoured.get(tokens[len(tokens) - length :]):
                 bonus[row, list(following)] = _NEXT_BONUS if length else _FIRST_BONUS
-        if following := opening.get(tokens):
+        if following := own.opening.get(tokens):
             bonus[row, list(following)] = _NEXT_BONUS if tokens else _FIRST_BONUS
-        if max_repeats is not None:
+        if (max_repeats := own.max_repeats) is not None:
             for length in range(1, min(_LONGEST_LOOP, len(tokens) // max_repeats) + 1):
                 if tokens[-length * max_repeats :] == tokens[-length:] * max_repeats:
                     bonus[row, tokens[-length]] = -math.inf

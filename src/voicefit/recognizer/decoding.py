@@ -18,10 +18,10 @@ _SECONDS_AT_ONCE = 1200  # of a long recording
 
 
 def decode_recording(
-    model: SpeechModel, blocks: Iterable[Samples], options: DecodeOptions
+    model: SpeechModel, blocks: Iterable[Samples], options: DecodeOptions, promptly: bool = False
 ) -> Iterator[Segment]:
-    """Any length, holding only a few minutes of audio at a time."""
-    return _decode_long(model, _pieces(model, blocks), options)
+    """Any length, holding only a few minutes of audio at a time. `promptly` takes less, for the same text."""
+    return _decode_long(model, _pieces(model, blocks), options, promptly)
 
 
 def decode_utterances(
@@ -52,8 +52,11 @@ def _pieces(model: SpeechModel, blocks: Iterable[Samples]) -> Iterator[Piece]:
     return split_at_pauses(blocks, model.usual_clip_s, model.max_clip_s)
 
 
-def _decode_long(model: SpeechModel, pieces: Iterator[Piece], options: DecodeOptions) -> Iterator[Segment]:
-    size = 8  # the first words come soon, and then the batches fill
+def _decode_long(
+    model: SpeechModel, pieces: Iterator[Piece], options: DecodeOptions, promptly: bool = False
+) -> Iterator[Segment]:
+    size = 1 if promptly and options.language else 8  # the first words come soon, and then the batches fill
+    most = 8 if promptly else int(_SECONDS_AT_ONCE / model.usual_clip_s)
     while chunk := list(islice(pieces, size)):
         results = decode_pieces(model, chunk, options)
         if options.language is None and (language := _main_language(results)):
@@ -66,7 +69,7 @@ def _decode_long(model: SpeechModel, pieces: Iterator[Piece], options: DecodeOpt
                 for piece, found in zip(chunk, results, strict=True)
             ]
         yield from chain.from_iterable(results)
-        size = min(2 * size, int(_SECONDS_AT_ONCE / model.usual_clip_s))
+        size = min(2 * size, most)
 
 
 def _main_language(results: Sequence[Sequence[Segment]]) -> str | None:

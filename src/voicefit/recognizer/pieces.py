@@ -27,7 +27,7 @@ def decode_pieces(model: SpeechModel, pieces: Sequence[Piece], options: DecodeOp
         if _is_noise(piece, first_try):
             continue
         if is_loop(first_try, piece.duration_s):
-            results[index] = _retry(model, piece, replace(options, language=first_try.language))
+            results[index] = _retry(model, piece, replace(options, language=first_try.language, prompt=""))
         else:
             results[index] = segments_of(piece, first_try, looped=False)
     return results
@@ -51,7 +51,7 @@ def _is_noise(piece: Piece, decoded: Decoded) -> bool:
 
 
 def _retry(model: SpeechModel, piece: Piece, options: DecodeOptions) -> list[Segment]:
-    """Less audio at a time, and then fewer and fewer repeats allowed."""
+    """With no prompt, which can start a loop. Less audio at a time, and then fewer and fewer repeats allowed."""
     if piece.duration_s > _HALVE_ABOVE_S:
         halves = decode_pieces(model, halve(piece), options)
         return [replace(segment, looped=True) for half in halves for segment in half]

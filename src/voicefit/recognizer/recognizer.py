@@ -9,17 +9,17 @@ import numpy as np
 
 from voicefit.adapted import load_adapter
 from voicefit.audio import SAMPLE_RATE, Samples, stream_audio
-from voicefit.corpus import Utterance, language_code
+from voicefit.corpus import Utterance
 from voicefit.errors import VoicefitError, unknown
 from voicefit.models import DecodeOptions, SpeechModel, choose_compute, load_model
 from voicefit.progress import SILENT, Progress
 from voicefit.recipe import DEFAULT_BASE, Window
 from voicefit.recognizer.decoding import decode_recording, decode_utterances
+from voicefit.recognizer.options import checked_options
 from voicefit.recognizer.transcript import Segment, Transcript
 from voicefit.store.card import Card, read_card
 
 Audio = str | Path | bytes | Samples  # a file, a file's content, or mono samples at 16 kHz
-MAX_BEAM_SIZE, MAX_WORDS = 16, 1000
 
 
 class Recognizer:
@@ -66,9 +66,10 @@ class Recognizer:
         words: Sequence[str] = (),
         word_times: bool = False,
         channel: int | None = None,
+        prompt: str = "",
     ) -> Transcript:
         """Any length. `language` is the adapter's unless given; "auto", or a bare base, detects it."""
-        options = self.options(language, beam_size, words, word_times)
+        options = self.options(language, beam_size, words, word_times, prompt)
         return Transcript.of(self.stream(audio, options, channel))
 
     def stream(self, audio: Audio, options: DecodeOptions, channel: int | None = None) -> Iterator[Segment]:
@@ -102,21 +103,12 @@ class Recognizer:
         beam_size: int = 1,
         words: Sequence[str] = (),
         word_times: bool = False,
+        prompt: str = "",
     ) -> DecodeOptions:
         """Checked options for `stream`."""
-        if not 1 <= beam_size <= MAX_BEAM_SIZE:
-            raise VoicefitError(
-                f"A beam of {beam_size} is out of range. Choose 1 (greedy) to {MAX_BEAM_SIZE}."
-            )
-        if isinstance(words, str) or len(words) > MAX_WORDS:
-            raise VoicefitError(f"Give the words to favour as a list of at most {MAX_WORDS}.")
         if language is None and self.card is not None:
             language = self.card.language
-        code = None if language in (None, "auto") else language_code(language or "")
-        favoured = tuple(word.strip() for word in words if word.strip())
-        options = DecodeOptions(code, beam_size, favoured, word_times)
-        self.model.check_options(options)
-        return options
+        return checked_options(self.model, language, beam_size, words, word_times, prompt)
 
     def _bind(self, adapter: str | Path | None) -> None:
         self.card: Card | None = None

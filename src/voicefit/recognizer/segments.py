@@ -20,22 +20,21 @@ _WITHIN_WORD_FRAMES = 30  # a shorter pause may lie inside a word
 def segments_of(piece: Piece, decoded: Decoded, looped: bool) -> list[Segment]:
     if not decoded.text:
         return []
+
+    def segment(start_s: float, end_s: float, text: str, words: tuple[Word, ...] = ()) -> Segment:
+        language, mean = decoded.language, decoded.log_probability
+        return Segment(start_s, end_s, text, language, words, looped, mean, decoded.no_speech)
+
     quiet = quiet_frames(level_db(piece.samples))
     if not decoded.words:
         heard = np.flatnonzero(~quiet) / FRAMES_PER_S
         start_s, end_s = (float(heard[0]), float(heard[-1])) if len(heard) > 1 else (0.0, piece.duration_s)
-        return [
-            Segment(
-                piece.start_s + start_s, piece.start_s + end_s, decoded.text, decoded.language, (), looped
-            )
-        ]
+        return [segment(piece.start_s + start_s, piece.start_s + end_s, decoded.text)]
     sounding = ndimage.binary_closing(~quiet, np.ones(_WITHIN_WORD_FRAMES)) | ~quiet
     words = [_trimmed(word, sounding, piece.start_s) for word in decoded.words]
     texts = (("".join(word.text for word in run).strip(), run) for run in _sentences(words))
     return [
-        Segment(
-            run[0].start_s, max(run[-1].end_s, run[0].start_s + 0.01), text, decoded.language, run, looped
-        )
+        segment(run[0].start_s, max(run[-1].end_s, run[0].start_s + 0.01), text, run)
         for text, run in texts
         if text
     ]

@@ -1,7 +1,7 @@
 """What a recogniser returns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from voicefit.models import Word
@@ -18,6 +18,9 @@ class Segment:
     language: str | None = None
     words: tuple[Word, ...] = ()
     looped: bool = False  # the model ran into a loop here and was made to try again: check this text
+    # Of the piece that it came from: the mean over its tokens, and the model's doubt that anything was said.
+    log_probability: float = field(default=0.0, compare=False)
+    no_speech: float = field(default=0.0, compare=False)
 
     def to_json(self) -> dict[str, Any]:
         return {

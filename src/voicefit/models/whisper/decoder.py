@@ -49,29 +49,29 @@ class Stepper:
         self._device = clips[0].states.device
         self._bias = clips[0].bias
         self.clip_keys = [audio_keys(network.model.decoder, clip) for clip in clips]
-        self._owners: list[int] = []  # the clip of each row
+        self.owners: list[int] = []  # the clip of each row
         self._audio: list[KeysValues] = []
         self._past: list[KeysValues] = []
 
-    def start(self, prompts: Sequence[Sequence[int]]) -> Tensor:
-        """Begins a row for each clip. Returns logits for the prompt's first and last token: (rows, 2, tokens)."""
+    def start(self, prompts: Sequence[Sequence[int]], first: int = 0) -> Tensor:
+        """Begins a row for each clip. Returns logits at `first` and at the prompt's end: (rows, 2, tokens)."""
         self._assign(self._filled(range(len(prompts))))
-        return self._run(prompts, None, [0, -1])
+        return self._run(prompts, None, [first, -1])
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
         """Row `i` becomes row `parents[i]` continued by `tokens[i]`. Returns logits: (rows, tokens)."""
         rows = self._filled(parents)
-        if rows != list(range(len(self._owners))):
+        if rows != list(range(len(self.owners))):
             self._past = [layer[rows] for layer in self._past]
-            self._assign([self._owners[row] for row in rows])
+            self._assign([self.owners[row] for row in rows])
         return self._run([[token] for token in tokens], self._past, [-1])[:, 0]
 
     def _filled(self, rows: Sequence[Any]) -> list[Any]:
         return [*rows, *[rows[0]] * (self._fixed_rows - len(rows))]
 
     def _assign(self, owners: list[int]) -> None:
-        if owners != self._owners:
-            self._owners = owners
+        if owners != self.owners:
+            self.owners = owners
             self._audio = [
                 KeysValues(
                     torch.cat([clip.keys for clip in layer]), torch.cat([clip.values for clip in layer])

@@ -5,7 +5,7 @@ padding contributes hardly depends on the clip, so it is computed once, on 30 s 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +38,19 @@ class Silence:
     positions: Tensor  # (kept,)
     layers: list[KeysValues]
     output: Tensor  # (1, kept, width)
+
+    def to_tensors(self) -> dict[str, Tensor]:
+        return {
+            "positions": self.positions,
+            "keys": torch.stack([layer.keys for layer in self.layers]),
+            "values": torch.stack([layer.values for layer in self.layers]),
+            "output": self.output,
+        }
+
+    @classmethod
+    def of(cls, tensors: Mapping[str, Tensor]) -> "Silence":
+        layers = [KeysValues(*layer) for layer in zip(tensors["keys"], tensors["values"], strict=True)]
+        return cls(tensors["positions"], layers, tensors["output"])
 
 
 @dataclass(frozen=True)

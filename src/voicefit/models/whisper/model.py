@@ -1,20 +1,18 @@
 """Whisper as a `SpeechModel`."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
-from scipy.ndimage import median_filter
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration, WhisperTokenizer
 
-from voicefit.audio import SAMPLE_RATE, Samples
-from voicefit.models.base import Decoded, DecodeOptions, Example, SpeechModel, Word, find_sites
+from voicefit.audio import Samples
+from voicefit.models.base import Clip, Decoded, DecodeOptions, Example, SpeechModel, Word, find_sites
 from voicefit.models.checkpoints import Checkpoint
 from voicefit.models.compute import Compute
 from voicefit.models.search import search, token_bound
@@ -22,8 +20,10 @@ from voicefit.models.weights import freeze, identify, load_network, reading
 from voicefit.models.whisper import encoder
 from voicefit.models.whisper.decoder import Stepper, audio_keys, run_decoder
 from voicefit.models.whisper.layers import DecoderLayer, EncoderLayer, KeysValues
+from voicefit.models.whisper.mixed import MixedStepper
+from voicefit.models.whisper.timing import token_spans_s
 from voicefit.models.whisper.tokens import Tokens
-from voicefit.models.word_times import group_words, monotonic_starts
+from voicefit.models.word_times import group_words
 from voicefit.sites import Part, Role, Site
 
 _ATTENTION: dict[str, Role] = {"q_proj": "query", "k_proj": "key", "v_proj": "value", "out_proj": "output"}
@@ -35,12 +35,14 @@ _ENCODER_ROLES: dict[str, Role] = {
 _DECODER_ROLES = _ENCODER_ROLES | {f"encoder_attn.{name}": role for name, role in _ATTENTION.items()}
 _DECODE_ROWS = 16
 _DECODE_BYTES = 2**30  # of cross-attention keys and values held at once
+_MIXED_RANK = 64  # every row of a mixed batch pays for its highest rank
 
 
 class Whisper(SpeechModel):
     family = "whisper"
     has_decoder = True
     has_window = True
+    takes_prompt = True
     refresh_steps = 15
 
     network: Any
@@ -99,6 +101,32 @@ class Whisper(SpeechModel):
     def refresh(self) -> None:
         self._silence = None
 
+    def token_ids(self, text: str) -> list[int]:
+        return self.tokens.encode(text)
+
+    def overflows(self, prompt: str) -> bool:
+        return len(self.tokens.encode(prompt)) > self._context_room
+
+    def derived_tensors(self) -> dict[str, Tensor]:
+        silence = self._silent_states()
+        return silence.to_tensors() if silence else {}
+
+    def restore_derived(self, tensors: Mapping[str, Tensor]) -> None:
+        if tensors:
+            self._silence = encoder.Silence.of({k: v.to(self.compute.device) for k, v in tensors.items()})
+
+    def batch_key(self, samples: int, options: DecodeOptions) -> Hashable | None:
+        """Only in fp32 on a processor: elsewhere the other rows could change a row's rounding, and its text."""
+        if (self.compute.device.type, self.compute.dtype) != ("cpu", torch.float32) or options.beam_size > 1:
+            return None
+        updates = self.decoder_updates
+        if updates is None or any(len(down) > _MIXED_RANK for down, _, _ in updates.values()):
+            return None
+        is_long = (
+            encoder.window_positions(samples, self.window) > encoder.POSITIONS // 2
+        )  # the rest pad to it
+        return len(self._context(options.prompt)), is_long
+
     def run_encoder(self, examples: Sequence[Example]) -> None:
         self._encode(examples)
 
@@ -122,9 +150,29 @@ class Whisper(SpeechModel):
     def decode(self, clips: Sequence[Samples], options: DecodeOptions) -> list[Decoded]:
         results: dict[int, Decoded] = {}
         for batch, rows in self._equal_windows(clips, options.beam_size):
-            decoded = self._decode_batch([clips[index] for index in batch], options, rows)
+            own = [Clip(self, clips[index], options) for index in batch]
+            encoded = [self._encode([Example(clip.samples, "")]) for clip in own]
+            with self.compute.autocast():
+                stepper = Stepper(self.network, encoded, 0 if self.compute.device.type == "cpu" else rows)
+                decoded = self._decode_batch(stepper, own, encoded, stepper.clip_keys)
             results.update(zip(batch, decoded, strict=True))
         return [results[index] for index in range(len(clips))]
+
+    @torch.no_grad()
+    def decode_together(self, clips: Iterable[Clip]) -> list[Decoded]:
+        taken, encoded = [], []
+        for clip in clips:
+            taken.append(clip)
+            encoded.append(cast(Whisper, clip.model)._encode([Example(clip.samples, "")]))
+        views = [cast(Whisper, clip.model) for clip in taken]
+        with self.compute.autocast():
+            if len(taken) == 1:
+                alone = Stepper(views[0].network, encoded)
+                return self._decode_batch(alone, taken, encoded, alone.clip_keys)
+            audio = [audio_keys(v.network.model.decoder, e) for v, e in zip(views, encoded, strict=True)]
+            updates = [view.decoder_updates or {} for view in views]
+            stepper = MixedStepper(self.frozen_network, updates, encoded, audio)
+            return self._decode_batch(stepper, taken, encoded, audio)
 
     @torch.no_grad()
     def detect_language(self, examples: Sequence[Example]) -> str | None:
@@ -150,19 +198,28 @@ class Whisper(SpeechModel):
     def _room(self) -> int:
         return int(self.network.config.max_target_positions) - len(self.tokens.prompt(None))
 
+    @property
+    def _context_room(self) -> int:
+        """Whisper was trained with up to half of its positions for earlier text."""
+        return int(self.network.config.max_target_positions) // 2 - 1
+
+    def _silent_states(self) -> encoder.Silence | None:
+        if self._silence is None and self.window.kind == "short":
+            stack = self.network.model.encoder
+            # In an autocast of its own: one that outlived it would keep weights cast without gradients.
+            with self.compute.autocast():
+                self._silence = encoder.compute_silence(stack, self.window.stride, self.compute.dtype)
+        return self._silence
+
     def _encode(self, examples: Sequence[Example]) -> encoder.Encoded:
         clips = [encoder.features(example.samples, self._filters) for example in examples]
         for clip, example in zip(clips, examples, strict=True):
             if example.mask is not None:
                 clip.mel[torch.from_numpy(example.mask(*clip.mel.shape))] = clip.mel.mean()
         windows = [encoder.window_positions(len(example.samples), self.window) for example in examples]
-        stack, dtype = self.network.model.encoder, self.compute.dtype
-        if self._silence is None and self.window.kind == "short":
-            # In an autocast of its own: one that outlived it would keep weights cast without gradients.
-            with self.compute.autocast():
-                self._silence = encoder.compute_silence(stack, self.window.stride, dtype)
+        silence = self._silent_states()
         with self.compute.autocast():
-            return encoder.encode(stack, clips, windows, self._silence, dtype)
+            return encoder.encode(self.network.model.encoder, clips, windows, silence, self.compute.dtype)
 
     def _equal_windows(self, clips: Sequence[Samples], beam_size: int) -> Iterator[tuple[list[int], int]]:
         """Batches that need no padding, and the most rows that such a batch can have."""
@@ -176,76 +233,53 @@ class Whisper(SpeechModel):
             for start in range(0, len(group), size):
                 yield group[start : start + size], size * beam_size
 
-    def _language_logits(self, stepper: Stepper, clips: int) -> Tensor:
+    def _context(self, prompt: str) -> list[int]:
+        return self.tokens.context(prompt, self._context_room)
+
+    def _language_logits(self, stepper: Stepper | MixedStepper, clips: int) -> Tensor:
         return stepper.start([[self.tokens.start]] * clips)[:, 0, list(self.tokens.languages.values())]
 
-    def _decode_batch(self, clips: Sequence[Samples], options: DecodeOptions, rows: int) -> list[Decoded]:
-        tokens = self.tokens
-        encoded = [self._encode([Example(clip, "")]) for clip in clips]
-        banned = [id_ for symbol, id_ in tokens.symbols.items() if symbol not in (self.vocabulary or ())]
+    def _decode_batch(
+        self,
+        stepper: Stepper | MixedStepper,
+        clips: Sequence[Clip],
+        encoded: Sequence[encoder.Encoded],
+        audio: Sequence[list[KeysValues]],
+    ) -> list[Decoded]:
+        """The clips' contexts are equally long."""
+        tokens, options = self.tokens, [clip.options for clip in clips]
+        symbols = torch.tensor(list(tokens.symbols.values()), dtype=torch.long, device=self.compute.device)
+        bans = [[symbol not in (clip.model.vocabulary or ()) for symbol in tokens.symbols] for clip in clips]
+        banned = torch.tensor(bans, dtype=torch.bool, device=self.compute.device)
 
         def allowed(logits: Tensor) -> Tensor:
-            logits[:, banned] = -math.inf
+            own = banned[stepper.owners[: len(logits)]]
+            logits[:, symbols] = logits[:, symbols].masked_fill(own, -math.inf)
             return logits[:, : tokens.end + 1]
 
-        with self.compute.autocast():
-            stepper = Stepper(self.network, encoded, 0 if self.compute.device.type == "cpu" else rows)
-            languages = [options.language or "en"] * len(clips)
-            if options.language is None and tokens.multilingual:
-                codes = list(tokens.languages)
-                languages = [codes[index] for index in self._language_logits(stepper, len(clips)).argmax(-1)]
-            prompts = [tokens.prompt(language) for language in languages]
-            logits = stepper.start(prompts)
-            # A base says that it hears nothing with a token of its own, an adapter by ending at once.
-            odds = logits.softmax(-1)
-            no_speech = torch.maximum(odds[:, 0, tokens.no_speech], odds[:, 1, tokens.end]).tolist()
-            first = allowed(logits[:, 1])
-            first[:, [tokens.blank, tokens.end]] = -math.inf
-            bounds = [min(token_bound(len(clip)), self._room) for clip in clips]
-            found = search(
-                first, lambda *step: allowed(stepper.step(*step)), tokens.end, bounds, options, tokens.encode
-            )
-            return [
-                Decoded(
-                    tokens.decode(best.tokens).strip(),
-                    languages[index],
-                    self._time_words(
-                        prompts[index], best.tokens, stepper.clip_keys[index], encoded[index], clip
-                    )
-                    if options.word_times
-                    else (),
-                    best.finished,
-                    best.mean_log_probability,
-                    no_speech[index],
-                )
-                for index, (clip, best) in enumerate(zip(clips, found, strict=True))
-            ]
-
-    def _time_words(
-        self,
-        prompt: list[int],
-        tokens: Sequence[int],
-        audio: list[KeysValues],
-        encoded: encoder.Encoded,
-        clip: Samples,
-    ) -> tuple[Word, ...]:
-        """Follows the cross-attention heads that track the audio."""
-        config, queries = self.network.config, list[Tensor]()
-        inputs = torch.tensor([[*prompt, *tokens]], device=self.compute.device)
-        run_decoder(self.network.model.decoder, inputs, audio, encoded.bias, queries=queries)
-        upper_half = [
-            (layer, head)
-            for layer in range(config.decoder_layers // 2, config.decoder_layers)
-            for head in range(config.decoder_attention_heads)
-        ]
-        heads = getattr(self.network.generation_config, "alignment_heads", None)
-        if not heads or max(layer for layer, _ in heads) >= config.decoder_layers:
-            heads = upper_half
-        frames = max(1, len(clip) // encoder.SAMPLES_PER_POSITION)
-        asked = torch.stack([queries[layer][0, head] for layer, head in heads])
-        keys = torch.stack([audio[layer].keys[0, head, :frames] for layer, head in heads])
-        weights = ((asked @ keys.mT).float() / math.sqrt(keys.shape[-1])).softmax(-1)
-        weights = (weights - weights.mean(1, keepdim=True)) / (weights.std(1, keepdim=True) + 1e-9)
-        affinity = median_filter(weights.mean(0)[len(prompt) - 1 :].cpu().numpy(), size=(1, 7))
-        times_s = [start * encoder.SAMPLES_PER_POSITION / SAMPLE_RATE for start in monotonic_starts(affinity)]
-        return group_words(tokens, list(pairwise(times_s)), self.tokens.decode)
+        languages = [each.language or "en" for each in options]
+        if tokens.multilingual and any(each.language is None for each in options):
+            codes, heard = list(tokens.languages), self._language_logits(stepper, len(clips)).argmax(-1)
+            languages = [each.language or codes[index] for each, index in zip(options, heard, strict=True)]
+        prompts = [tokens.prompt(language) for language in languages]
+        contexts = [self._context(each.prompt) for each in options]
+        logits = stepper.start([[*a, *b] for a, b in zip(contexts, prompts, strict=True)], len(contexts[0]))
+        # A base says that it hears nothing with a token of its own, an adapter by ending at once.
+        odds = logits.softmax(-1)
+        no_speech = torch.maximum(odds[:, 0, tokens.no_speech], odds[:, 1, tokens.end]).tolist()
+        first = allowed(logits[:, 1])
+        first[:, [tokens.blank, tokens.end]] = -math.inf
+        bounds = [min(token_bound(len(clip.samples)), self._room - len(contexts[0])) for clip in clips]
+        found = search(
+            first, lambda *step: allowed(stepper.step(*step)), tokens.end, bounds, options, tokens.encode
+        )
+        results = []
+        for index, (clip, best) in enumerate(zip(clips, found, strict=True)):
+            words: tuple[Word, ...] = ()
+            if clip.options.word_times:
+                network, bias, length = clip.model.network, encoded[index].bias, len(clip.samples)
+                spans_s = token_spans_s(network, prompts[index], best.tokens, audio[index], bias, length)
+                words = group_words(best.tokens, spans_s, tokens.decode)
+            text, mean = tokens.decode(best.tokens).strip(), best.mean_log_probability
+            results.append(Decoded(text, languages[index], words, best.finished, mean, no_speech[index]))
+        return results

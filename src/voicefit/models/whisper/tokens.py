@@ -11,6 +11,7 @@ class Tokens:
         self._backend, self._base = tokenizer.backend_tokenizer, base
         ids: dict[str, int] = tokenizer.get_vocab()
         self.end, self.start = ids["<|endoftext|>"], ids["<|startoftranscript|>"]
+        self._previous = ids["<|startofprev|>"]
         self.no_speech = ids.get("<|nospeech|>") or ids["<|nocaptions|>"]
         self._no_timestamps, self._transcribe = ids["<|notimestamps|>"], ids["<|transcribe|>"]
         self.multilingual: bool = getattr(generation, "is_multilingual", vocabulary_size != 51864)
@@ -33,6 +34,10 @@ class Tokens:
     def symbols_in(self, texts: Iterable[str]) -> tuple[str, ...]:
         used = {token for text in texts for token in self.encode(text)}
         return tuple(symbol for symbol, id_ in self.symbols.items() if id_ in used)
+
+    def context(self, text: str, room: int) -> list[int]:
+        """What goes before the prompt to say that `text` came before the clip: its last `room` tokens."""
+        return [self._previous, *self.encode(text)[-room:]] if text else []
 
     def prompt(self, language: str | None) -> list[int]:
         if language is not None and language not in self.languages:

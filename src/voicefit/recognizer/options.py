@@ -1,0 +1,34 @@
+"""From what a caller asks for to options that a model is known to honour."""
+
+from collections.abc import Sequence
+
+from voicefit.corpus import language_code
+from voicefit.errors import VoicefitError
+from voicefit.models import DecodeOptions, SpeechModel
+
+MAX_BEAM_SIZE, MAX_WORDS = 16, 1000
+
+
+def checked_options(
+    model: SpeechModel,
+    language: str | None = None,
+    beam_size: int = 1,
+    words: Sequence[str] = (),
+    word_times: bool = False,
+    prompt: str = "",
+) -> DecodeOptions:
+    """A `language` of None or "auto" is detected."""
+    if not 1 <= beam_size <= MAX_BEAM_SIZE:
+        raise VoicefitError(f"A beam of {beam_size} is out of range. Choose 1 (greedy) to {MAX_BEAM_SIZE}.")
+    if isinstance(words, str) or len(words) > MAX_WORDS:
+        raise VoicefitError(f"Give the words to favour as a list of at most {MAX_WORDS}.")
+    if prompt.strip() and not model.takes_prompt:
+        raise VoicefitError(
+            f"Only Whisper reads a prompt, and {model.identity.name} is not one. Leave it out, or give its "
+            "names and terms as words to favour."
+        )
+    code = None if language in (None, "auto") else language_code(language or "")
+    favoured = tuple(word.strip() for word in words if word.strip())
+    options = DecodeOptions(code, beam_size, favoured, word_times, prompt=prompt.strip())
+    model.check_options(options)
+    return options
