@@ -5,7 +5,19 @@ import sys
 
 import typer
 
-from voicefit.cli import adapt, check, convert, evaluate, score, select, split, transcribe
+from voicefit.cli import (
+    adapt,
+    adapters,
+    check,
+    convert,
+    evaluate,
+    export,
+    score,
+    select,
+    serve,
+    split,
+    transcribe,
+)
 from voicefit.cli.console import err, printable
 from voicefit.errors import VoicefitError
 
@@ -25,8 +37,11 @@ for command in (
     convert.convert,
     split.split,
     select.select,
+    export.export,
+    serve.serve,
 ):
     app.command(cls=adapt.AdaptCommand if command is adapt.adapt else None)(command)
+app.add_typer(adapters.app, name="adapters")
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from voicefit.errors import VoicefitError
+from voicefit.store.library import NoSuchSpeaker
 
 GONE = 499  # the client left before the reply; only logs and metrics see it
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
@@ -33,6 +34,8 @@ class ApiError(Exception):
 def as_api_error(error: BaseException) -> ApiError:
     if isinstance(error, ApiError):
         return error
+    if isinstance(error, NoSuchSpeaker):
+        return ApiError(404, str(error), "model_not_found")
     if isinstance(error, VoicefitError):
         return ApiError(400, str(error))
     if isinstance(error, HTTPException):

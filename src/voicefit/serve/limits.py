@@ -10,7 +10,7 @@ class Limits:
     adapter_bytes: int = 8 * 2**30  # of an uploaded adapter: enough for a large base tuned in full
     field_bytes: int = 2**16  # of a form's text field
     requests: int = 64  # transcriptions received and not yet answered
-    requests_per_speaker: int = 32
+    requests_per_speaker: int = 16
     cache_bytes: int = 2**30  # of resident adapters
     stalled_s: float = 60.0  # how long a client may send, or read, nothing in the middle of a request
 

@@ -7,11 +7,11 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from voicefit.errors import VoicefitError
 from voicefit.files import PARTIAL, atomic_file, atomic_folder, file_digest, write_json, writing
@@ -19,6 +19,7 @@ from voicefit.recipe.settings import Settings
 from voicefit.store.card import CARD_FILE, BaseIdentity, read_card
 from voicefit.store.names import check_name, folder_name
 from voicefit.store.private import locked, private_folder, sync_folder
+from voicefit.store.secrets import Tokens
 
 __all__ = ["Library", "NoSuchSpeaker", "Version", "check_name", "folder_name"]
 
@@ -167,6 +168,20 @@ class Library:
                     found.append(self._version(index.name, self._live_entry(index)))
         return sorted(found, key=lambda version: version.name)
 
+    def describe(self, name: str) -> dict[str, Any]:
+        """As the command and the API show a speaker."""
+        if (index := self._index(name)) is None:
+            raise self._missing(name)
+        versions = [{"version": e.number, "method": e.method, "created": e.created} for e in index.versions]
+        return {"name": index.name, "live": index.live, "versions": versions}
+
+    def describe_all(self) -> list[dict[str, Any]]:
+        described = []
+        for name in self.names():
+            with suppress(NoSuchSpeaker):  # deleted meanwhile
+                described.append(self.describe(name))
+        return described
+
     def damaged(self) -> list[Path]:
         """The index files that cannot be read."""
         whole = {version.folder.parent for version in self.all_live()}
@@ -192,7 +207,7 @@ class Library:
         return version
 
     def delete(self, name: str) -> None:
-        """Removes every version and its cache. Recordings in `enrolment_folder` are not touched."""
+        """Removes every version and its cache, and the token of a speaker who has no `enrolment_folder`."""
         self._require(name)
         with self._lock():
             doomed = self._adapters / f"{PARTIAL}{folder_name(name)}"
@@ -200,6 +215,14 @@ class Library:
                 self._home(name).rename(doomed)
             self._announce()
             shutil.rmtree(doomed, ignore_errors=not doomed.exists())
+        if not self.enrolment_folder(name).exists():  # or it would reach the next person of this name
+            Tokens(self.root).revoke(name)
+
+    @contextmanager
+    def holding(self, version: Version) -> Iterator[bool]:
+        """Keeps the store from changing meanwhile. Gives whether the version is still in it."""
+        with self._lock():
+            yield version in self.versions(version.name)
 
     def enrolment_folder(self, name: str) -> Path:
         """Where the server keeps this speaker's recordings and runs, if they enrolled."""

@@ -1,0 +1,267 @@
+"""A real server with many stored adapters: memory for each, cold against warm, and throughput under load.
+
+`python benchmarks/serving.py ADAPTER CORPUS` takes about seven minutes, and 6 GB in the temporary folder.
+For a short run, add `--stored 60 --measured 20 --clips 12 --load-s 15 --cache-mb 256`.
+
+Every speaker gets a copy of the one adapter and of its silence states, which the server makes once. It
+shares nothing between the copies. The clients run on the same machine.
+"""
+
+import argparse
+import http.client
+import json
+import os
+import random
+import re
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from statistics import mean, median
+from typing import Any
+
+import httpx2
+import numpy as np
+import psutil
+from scipy.io import wavfile
+
+from voicefit.audio import SAMPLE_RATE
+from voicefit.corpus import load_audio, read_corpus, require_clean
+from voicefit.store.card import read_card
+from voicefit.store.library import Library
+
+KEY = secrets.token_urlsafe()
+AUTHORIZATION = {"Authorization": f"Bearer {KEY}"}
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int | str  # or the name of what went wrong with the connection
+    text: str | None
+    took_s: float
+    ended: float
+
+
+class Client:
+    """As light as a client can be, since it takes its time from the server's cores."""
+
+    def __init__(self, port: int) -> None:
+        self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=300)
+
+    def transcribe(self, name: str, audio: bytes) -> Reply:
+        part = f"--{KEY}\r\nContent-Disposition: form-data; name="
+        head = f'{part}"model"\r\n\r\n{name}\r\n{part}"file"; filename="clip.wav"\r\n\r\n'
+        headers = AUTHORIZATION | {"Content-Type": f"multipart/form-data; boundary={KEY}"}
+        started = time.perf_counter()
+        try:
+            body = head.encode() + audio + f"\r\n--{KEY}--\r\n".encode()
+            self._connection.request("POST", "/v1/audio/transcriptions", body, headers)
+            response = self._connection.getresponse()
+            status, text = response.status, json.load(response).get("text")
+        except (OSError, http.client.HTTPException, ValueError) as error:
+            self._connection.close()
+            status, text = type(error).__name__, None
+        ended = time.perf_counter()
+        return Reply(status, text, ended - started, ended)
+
+    def must(self, name: str, audio: bytes) -> Reply:
+        reply = self.transcribe(name, audio)
+        if reply.status != 200:
+            raise RuntimeError(f"A request with the server to itself gave {reply.status}.")
+        return reply
+
+
+@dataclass(frozen=True)
+class Server:
+    port: int
+    process: psutil.Process
+    http: httpx2.Client
+
+    def memory_mb(self) -> float:
+        return self.process.memory_info().rss / 1e6
+
+    def cpu_s(self) -> float:
+        return sum(self.process.cpu_times()[:2])
+
+    def metric(self, name: str) -> float:
+        return float(re.search(rf"^voicefit_{name} (\S+)", self.http.get("/metrics").text, re.MULTILINE)[1])
+
+
+@contextmanager
+def running(base: str, store: Path, options: list[str]) -> Iterator[Server]:
+    command = [
+        sys.executable,
+        "-m",
+        "voicefit",
+        "serve",
+        "--base",
+        base,
+        "--store",
+        str(store),
+        "--port",
+        "0",
+    ]
+    log, env = store.with_suffix(".log"), os.environ | {"VOICEFIT_API_KEY": KEY}
+    with log.open("w") as file, subprocess.Popen([*command, *options], stderr=file, env=env) as process:
+        try:
+            while not (found := re.search(r"Listening on (http://\S+:(\d+))", log.read_text())):
+                if process.poll() is not None:
+                    raise RuntimeError(log.read_text())
+                time.sleep(0.2)
+            with httpx2.Client(
+                base_url=found[1], headers=AUTHORIZATION, timeout=300, trust_env=False
+            ) as client:
+                yield Server(int(found[2]), psutil.Process(process.pid), client)
+        finally:
+            process.terminate()
+
+
+def fill(server: Server, library: Library, adapter: Path, names: list[str]) -> None:
+    files = [
+        ("files", (name, (adapter / name).read_bytes()))
+        for name in ("voicefit.json", *read_card(adapter).files)
+    ]
+    server.http.post(f"/v1/adapters/{names[0]}", files=files).raise_for_status()
+    states = library.live(names[0]).cache
+    for name in names[1:]:
+        library.add(name, adapter, lambda version: states.exists() and shutil.copytree(states, version.cache))
+    if hasattr(os, "posix_fadvise"):  # a cold adapter comes from the disk, not from the system's file cache
+        os.sync()
+        for path in library.root.rglob("*.safetensors"):
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def residency(server: Server, names: list[str], clips: list[bytes]) -> dict[str, Any]:
+    """Each adapter is asked twice for one clip. Memory is the slope over the second half, past any slack."""
+    client, cold, warm, memory_mb = Client(server.port), [], [], []
+    before = server.metric("resident_adapters")
+    for index, name in enumerate(names):
+        cold.append(client.must(name, clips[index % len(clips)]).took_s)
+        warm.append(client.must(name, clips[index % len(clips)]).took_s)
+        memory_mb.append(server.memory_mb())
+    if server.metric("resident_adapters") != before + len(names):
+        raise RuntimeError("The cache did not hold them all. Lower --measured, or raise --cache-mb.")
+    later = memory_mb[len(names) // 2 :]
+    return {
+        "resident_adapter_mb": round(np.polyfit(range(len(later)), later, 1)[0], 2),
+        "cold_ms": round(1000 * median(cold)),
+        "warm_ms": round(1000 * median(warm)),
+        "cold_over_warm": round(median(c / w for c, w in zip(cold, warm, strict=True)), 2),
+        "cold_over_warm_p95": round(np.quantile(np.divide(cold, warm), 0.95), 2),
+    }
+
+
+def one_client(
+    server: Server, names: list[str], clips: list[bytes]
+) -> tuple[dict[str, Any], list[str | None]]:
+    """Twice through the clips, each time for a speaker drawn from `names`."""
+    client, rng, cpu_s = Client(server.port), random.Random(0), server.cpu_s()
+    replies = [client.must(rng.choice(names), clip) for clip in clips * 2]
+    figures = {
+        "per_s": round(1 / mean(reply.took_s for reply in replies), 2),
+        "server_cpu_ms": round(1000 * (server.cpu_s() - cpu_s) / len(replies)),
+    }
+    return figures, [reply.text for reply in replies[: len(clips)]]
+
+
+def load(
+    server: Server, names: list[str], clips: list[bytes], texts: list[str | None], clients: int, load_s: float
+) -> dict[str, Any]:
+    def keep_asking(seed: int) -> list[tuple[int, Reply]]:
+        client, rng, replies = Client(server.port), random.Random(seed), []
+        while time.perf_counter() < started + load_s:
+            index = rng.randrange(len(clips))
+            replies.append((index, client.transcribe(rng.choice(names), clips[index])))
+            if replies[-1][1].status != 200:
+                time.sleep(1)
+        return replies
+
+    counters = ("adapter_loads_total", "batch_clips_sum", "batch_clips_count")
+    before, cpu_s = [server.metric(name) for name in counters], server.cpu_s()
+    started, memory_mb = time.perf_counter(), []
+    with ThreadPoolExecutor(clients) as pool:
+        asking = pool.map(keep_asking, range(1, clients + 1))
+        while time.perf_counter() < started + load_s:
+            memory_mb.append(server.memory_mb())
+            time.sleep(0.5)
+        replies = [each for own in asking for each in own]
+    good = [(index, reply) for index, reply in replies if reply.status == 200]
+    loads, decoded, batches = (server.metric(name) - was for name, was in zip(counters, before, strict=True))
+    return {
+        "per_s": round(len(good) / (max(reply.ended for _, reply in replies) - started), 2),
+        "server_cpu_ms": round(1000 * (server.cpu_s() - cpu_s) / len(good)),
+        "statuses": Counter(str(reply.status) for _, reply in replies),
+        "texts_unlike_alone": sum(reply.text != texts[index] for index, reply in good),
+        "latency_s_p50_p99": np.quantile([reply.took_s for _, reply in good], [0.5, 0.99]).round(2).tolist(),
+        "cold_share": round(loads / len(good), 2),
+        "clips_in_a_batch": round(decoded / batches, 1),
+        "memory_mb_by_tenth": [round(part.mean()) for part in np.array_split(memory_mb, 10) if len(part)],
+    }
+
+
+def as_wav(samples: Any) -> bytes:
+    wavfile.write(data := BytesIO(), SAMPLE_RATE, (samples.clip(-1, 1) * 32767).astype("<i2"))
+    return data.getvalue()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("adapter", type=Path)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--stored", type=int, default=1000, help="adapters in the store")
+    parser.add_argument(
+        "--measured", type=int, default=120, help="adapters loaded for memory, and cold against warm"
+    )
+    parser.add_argument("--clips", type=int, default=60, help="taken evenly from the corpus")
+    parser.add_argument("--clients", type=int, default=32)
+    parser.add_argument("--load-s", type=float, default=300)
+    parser.add_argument("--cache-mb", default="1024")
+    parser.add_argument("--precision", default="auto")
+    arguments = parser.parse_args()
+    card, utterances = read_card(arguments.adapter), require_clean(read_corpus(arguments.corpus))
+    audio = [load_audio(each) for each in utterances[:: max(1, len(utterances) // arguments.clips)]]
+    audio = audio[: arguments.clips]
+    clips, names = list(map(as_wav, audio)), [f"speaker-{index}" for index in range(arguments.stored)]
+    options = ["--cache-mb", arguments.cache_mb, "--precision", arguments.precision]
+    result: dict[str, Any] = {
+        "base": card.base.name,
+        "method": card.plan.method,
+        "stored": len(names),
+        "adapter_file_mb": round(
+            sum((arguments.adapter / name).stat().st_size for name in card.files) / 1e6, 2
+        ),
+        "mean_clip_s": round(mean(map(len, audio)) / SAMPLE_RATE, 2),
+    }
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        running(card.base.name, Path(scratch, "store"), options) as server,
+    ):
+        started = time.perf_counter()
+        fill(server, Library(Path(scratch, "store")), arguments.adapter, names)
+        result["set_up_s"] = round(time.perf_counter() - started)
+        time.sleep(3)  # the server looks over what was added
+        for clip in clips:  # whatever grows with a new length of clip does so now
+            Client(server.port).must(names[0], clip)
+        result["one_client_warm"], texts = one_client(server, names[:1], clips)
+        result |= residency(server, names[1 : 1 + arguments.measured], clips)
+        result["one_client"], _ = one_client(server, names, clips)
+        result["load"] = load(server, names, clips, texts, arguments.clients, arguments.load_s)
+    for kind in ("one_client", "one_client_warm"):
+        result[f"load_over_{kind}"] = round(result["load"]["per_s"] / result[kind]["per_s"], 2)
+    print(json.dumps(result, indent=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,146 @@
+"""One base, the adapters in memory and the threads that run them."""
+
+import asyncio
+import logging
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+
+from voicefit.audio import Samples
+from voicefit.errors import VoicefitError
+from voicefit.models import DecodeOptions, SpeechModel
+from voicefit.recognizer import Segment, decode_recording
+from voicefit.recognizer.options import checked_options
+from voicefit.serve.errors import ApiError
+from voicefit.serve.limits import Limits
+from voicefit.serve.metrics import Metrics
+from voicefit.serve.scheduler import Scheduler
+from voicefit.serve.voices import Voice, Voices
+from voicefit.store.library import Library, Version
+
+_WATCH_S = 1.0
+_log = logging.getLogger(__name__)
+_Result = TypeVar("_Result")
+
+
+class Engine:
+    def __init__(self, base: SpeechModel, library: Library, limits: Limits, metrics: Metrics) -> None:
+        self.base, self.metrics = base, metrics
+        self._library, self._limits = library, limits
+        self._voices = Voices(base, library, limits.cache_bytes, metrics)
+        self._threads = torch.get_num_threads()
+        self._scheduler = Scheduler(base, metrics, self._threads)
+        self._places: Counter[str | None] = Counter()  # by speaker; None counts every request
+        self._stopping = threading.Event()
+
+    def start(self) -> None:
+        # A request's own thread reads audio and adapters. The model runs in the scheduler's.
+        self._pool = ThreadPoolExecutor(self._limits.requests, "request", _one_thread)
+        self._scheduler.start()
+        self._stopping.clear()
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._watcher.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._scheduler.stop()
+        self._pool.shutdown(cancel_futures=True)
+        self._watcher.join()
+        torch.set_num_threads(self._threads)  # what new threads start with
+
+    @contextmanager
+    def place(self, speaker: str | None = None) -> Iterator[None]:
+        """A place in the queue, or in one speaker's share of it. For the event loop's thread only."""
+        most = self._limits.requests if speaker is None else self._limits.requests_per_speaker
+        if self._places[speaker] >= most:
+            whose = "The server" if speaker is None else "This speaker"
+            raise ApiError(
+                429, f"{whose} has {most} requests waiting already. Try again shortly.", "queue_full"
+            )
+        self._count(speaker, 1)
+        try:
+            yield
+        finally:
+            self._count(speaker, -1)
+
+    def in_thread(self, work: Callable[[], _Result]) -> asyncio.Future[_Result]:
+        return asyncio.get_running_loop().run_in_executor(self._pool, work)
+
+    def voice(self, name: str | None) -> Voice | None:
+        """The speaker's live adapter, or the base for None. It blocks."""
+        if name is None:
+            return Voice(self.base)
+        try:
+            while (version := self._library.live(name)) is not None:
+                try:
+                    return self._voices.get(version)
+                except VoicefitError:
+                    if self._library.live(name) == version:  # and so not deleted while it was being read
+                        raise
+        except VoicefitError as error:
+            _log.error("%s", error)
+            message = "This speaker's adapter cannot be loaded. Roll it back, or add it again."
+            raise ApiError(500, message, "adapter_damaged", "model") from error
+        return None
+
+    def transcribe(
+        self,
+        voice: Voice,
+        speaker: str,
+        blocks: Iterable[Samples],
+        options: DecodeOptions,
+        cancelled: threading.Event,
+    ) -> Iterator[Segment]:
+        """It blocks, and raises `CancelledError` after `cancel`."""
+        model = self._scheduler.queued(voice.model, speaker, cancelled)
+        return decode_recording(model, blocks, options, promptly=True)
+
+    def cancel(self, cancelled: threading.Event) -> None:
+        cancelled.set()
+        self._scheduler.drop_cancelled()
+
+    def check_words(self, name: str, words: Sequence[str]) -> None:
+        """Refuses words that this speaker's model cannot favour. It blocks."""
+        checked_options((self.voice(name) or Voice(self.base)).model, words=words)
+
+    def add(self, name: str, adapter: Path) -> int:
+        """As `Library.add`, but the adapter goes live only once it has loaded, and is ready. It blocks."""
+        return self._voices.add(name, adapter)
+
+    def forget(self, name: str) -> None:
+        self._voices.forget(name)
+
+    def _count(self, speaker: str | None, change: int) -> None:
+        self._places[speaker] += change
+        if speaker is None:
+            self.metrics.queued.set(self._places[None])
+        elif not self._places[speaker]:
+            del self._places[speaker]
+
+    def _watch(self) -> None:
+        """Follows what other processes do to the store, and readies their adapters while nobody is waiting."""
+        _one_thread()
+        seen, unready = None, list[Version]()
+        while not self._stopping.wait(0 if unready and not self._places[None] else _WATCH_S):
+            try:
+                if (stamp := self._library.stamp()) != seen:
+                    seen, live = stamp, self._library.all_live()
+                    self._voices.drop_stale({version.name: version for version in live})
+                    unready = sorted(live, key=lambda version: version.created)
+                if unready and not self._places[None]:
+                    self._voices.ready(unready.pop())
+            except (VoicefitError, OSError) as error:
+                _log.warning("%s", error)
+            except Exception as error:
+                _log.error("Could not ready an adapter: %s", type(error).__name__)
+
+
+def _one_thread() -> None:
+    torch.get_num_threads()  # a thread's first use of PyTorch would otherwise undo the next line
+    torch.set_num_threads(1)

@@ -1,0 +1,90 @@
+"""The form of OpenAI's transcription request. A field that cannot be honoured is refused."""
+
+from dataclasses import dataclass
+
+from starlette.datastructures import FormData
+
+from voicefit.serve.errors import ApiError
+
+FORMATS = ("json", "text", "verbose_json", "srt", "vtt")
+_SINGLE = ("model", "language", "prompt", "response_format", "temperature", "stream", "chunking_strategy")
+_LISTS = ("timestamp_granularities", "keywords", "languages")
+_LONGEST_KEYWORD = 200
+_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Asked:
+    model: str
+    language: str | None
+    prompt: str
+    format: str
+    granularities: tuple[str, ...]
+    keywords: tuple[str, ...]
+    stream: bool
+
+
+def parse(form: FormData) -> Asked:
+    lists = _values(form)
+    single = {name: values[0] for name, values in lists.items() if name in _SINGLE}
+    if "model" not in single:
+        raise ApiError(400, "Give model: a speaker's name, or the base's id.", "missing_field", "model")
+    kind = single.get("response_format", "json")
+    if kind not in FORMATS:
+        raise _refused("response_format", f"must be one of {', '.join(FORMATS)}")
+    if not _is_zero(single.get("temperature", "0")):
+        raise _refused(
+            "temperature", "must be 0 or left out: voicefit writes the likeliest text, and never samples"
+        )
+    if single.get("chunking_strategy", "auto").strip('"') != "auto":
+        raise _refused("chunking_strategy", "must be auto or left out: voicefit cuts at pauses by itself")
+    stream = _TRUTH.get(single.get("stream", "false").lower())
+    if stream is None:
+        raise _refused("stream", "must be true or false")
+    if stream and kind not in ("json", "text"):
+        raise _refused("stream", f"needs the response_format json or text, since {kind} is one document")
+    granularities = tuple(lists.get("timestamp_granularities", ()))
+    if not set(granularities) <= {"word", "segment"}:
+        raise _refused("timestamp_granularities", "may hold word, segment or both")
+    if granularities and kind != "verbose_json":
+        raise _refused("timestamp_granularities", "needs the response_format verbose_json")
+    languages = [*lists.get("language", ()), *lists.get("languages", ())]
+    if len(languages) > 1:
+        raise _refused("languages", "can name one language only; leave it out to have the language detected")
+    if any(len(language) > 64 for language in languages):
+        raise _refused("language", "must be a code such as en")
+    keywords = tuple(lists.get("keywords", ()))
+    if any(len(keyword) > _LONGEST_KEYWORD for keyword in keywords):
+        raise _refused("keywords", f"may each have {_LONGEST_KEYWORD} characters at most")
+    language, prompt = next(iter(languages), None), single.get("prompt", "")
+    return Asked(single["model"], language, prompt, kind, granularities or ("segment",), keywords, stream)
+
+
+def _values(form: FormData) -> dict[str, list[str]]:
+    """Apps send an empty field for a setting that their user left blank."""
+    values: dict[str, list[str]] = {}
+    for key, value in form.multi_items():
+        name = key.removesuffix("[]")
+        if name == "file" or (isinstance(value, str) and not value.strip()):
+            continue
+        if name not in (*_SINGLE, *_LISTS):
+            known = ", ".join(("file", *_SINGLE, *(f"{each}[]" for each in _LISTS)))
+            raise _refused(name[:64], f"is not supported. Leave it out; the fields are {known}")
+        if not isinstance(value, str):
+            raise _refused(name, "must be text, not a file")
+        if name in _SINGLE and values.get(name, [value.strip()]) != [value.strip()]:
+            raise _refused(name, "is given twice")
+        if value.strip() not in values.setdefault(name, []):
+            values[name].append(value.strip())
+    return values
+
+
+def _is_zero(text: str) -> bool:
+    try:
+        return float(text) == 0
+    except ValueError:
+        return False
+
+
+def _refused(name: str, why: str) -> ApiError:
+    return ApiError(400, f"The field {name} {why}.", "unsupported_value", name)

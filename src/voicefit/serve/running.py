@@ -1,0 +1,111 @@
+"""The server as a process: its port, its hold on the store, its key, and uvicorn."""
+
+import ctypes
+import gc
+import ipaddress
+import platform
+import shutil
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import uvicorn
+from filelock import FileLock, Timeout
+
+from voicefit.errors import VoicefitError
+from voicefit.files import PARTIAL
+from voicefit.progress import Progress
+from voicefit.store.library import Library
+from voicefit.store.secrets import new_key, stored_key
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+_LAST_REQUESTS_S = 30  # how long requests in progress get to finish when the server is stopped
+
+
+def run(
+    make_app: Callable[[], "FastAPI"],
+    store: Path,
+    host: str,
+    port: int,
+    has_key: bool,
+    renew_key: bool,
+    progress: Progress,
+) -> None:
+    """Until it is interrupted. What is quick to find wrong is found before `make_app` loads the base."""
+    with _bound(host, port) as listener, _holding(store):
+        _keep_memory_flat()
+        app = make_app()
+        gc.freeze()  # or every full collection would walk the base and its libraries
+        if renew_key or not (has_key or stored_key(store)):
+            progress.say(f"The operator's key, shown only this once: {new_key(store)}")
+        elif not has_key:
+            progress.say("The key is the one shown at an earlier start. If it is lost, add --new-key.")
+        address, port = listener.getsockname()[:2]
+        if not ipaddress.ip_address(address).is_loopback:
+            progress.say(
+                "Other machines can reach this port, and it is not encrypted. Put HTTPS in front of it."
+            )
+        listener.listen()
+        progress.say(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}")
+        config = uvicorn.Config(
+            app,
+            lifespan="on",
+            ws="none",
+            log_config=None,
+            access_log=False,  # it would log paths and queries
+            server_header=False,
+            timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so that they close first
+            timeout_graceful_shutdown=_LAST_REQUESTS_S,
+        )
+        server = uvicorn.Server(config)
+        server.run([listener])
+        if not server.started:
+            raise VoicefitError("The server could not start. The lines above say why.")
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.socket(family, kind, protocol)
+        try:
+            if platform.system() != "Windows":  # there it would let two servers share the port
+                listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind(address)
+        except OSError:
+            listener.close()
+            raise
+    except (OSError, UnicodeError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise VoicefitError(
+            f"Could not listen on {host} port {port}: {reason}. Choose another --port or --host."
+        ) from error
+    return listener
+
+
+@contextmanager
+def _holding(store: Path) -> Iterator[None]:
+    Library(store).create()
+    lock = FileLock(store / ".server.lock", blocking=False, mode=0o600)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise VoicefitError(f"Another server is using {store}. Stop it, or give another --store.") from None
+    try:
+        for upload in store.glob(f"{PARTIAL}*"):  # cut short by a kill
+            shutil.rmtree(upload, ignore_errors=True)
+        yield
+    finally:
+        lock.release()
+
+
+def _keep_memory_flat() -> None:
+    """glibc gives each thread a heap, so what one request frees another cannot use. It also hands each
+    batch's memory back to the system, and the next batch pays to map it again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mapping_threshold, most_heaps = -1, -3, -8
+        for option, size in ((trim_threshold, 2**28), (mapping_threshold, 2**25), (most_heaps, 1)):
+            ctypes.CDLL(None).mallopt(option, size)

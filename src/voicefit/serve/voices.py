@@ -1,0 +1,155 @@
+"""The adapters in memory: a bounded cache, with what is slow to compute stored beside each on disk."""
+
+import hashlib
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from voicefit.errors import VoicefitError
+from voicefit.files import json_digest
+from voicefit.models import SpeechModel
+from voicefit.serve.metrics import Metrics
+from voicefit.serve.templates import Loader
+from voicefit.store.library import Library, Version
+from voicefit.store.private import private_folder
+from voicefit.tensors import read_tensors, write_tensors
+
+STATES_VERSION = 1  # of how `derived_tensors` are computed; stored ones of another version are not used
+_TREE_BYTES = 2**19
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Voice:
+    """What a request is heard with."""
+
+    model: SpeechModel
+    language: str | None = None  # unless the request gives one
+    size_bytes: int = 0
+
+
+class Voices:
+    def __init__(self, base: SpeechModel, library: Library, most_bytes: int, metrics: Metrics) -> None:
+        self._base, self._library, self._most_bytes, self._metrics = base, library, most_bytes, metrics
+        self._loader = Loader(base)
+        self._lock = threading.Lock()
+        self._computing = threading.Lock()  # one at a time: it takes the memory of a 30 s clip
+        self._resident: OrderedDict[str, tuple[Version, Voice]] = OrderedDict()  # least recently used first
+        self._loading: dict[Version, Future[Voice]] = {}
+        self._methods: set[str] = set()  # that have been loaded once
+
+    def get(self, version: Version) -> Voice:
+        """It stays whole for as long as the caller holds it, even once it is evicted, replaced or deleted."""
+        with self._lock:
+            held = self._resident.get(version.name)
+            if held and held[0] == version:
+                self._resident.move_to_end(version.name)
+                return held[1]
+            mine: Future[Voice] = Future()
+            future = self._loading.setdefault(version, mine)
+        if future is mine:
+            try:
+                mine.set_result(self._load(version))
+                self._keep(version, mine.result())
+            except Exception as error:
+                mine.set_exception(error)
+            finally:
+                with self._lock:
+                    del self._loading[version]
+        return future.result()
+
+    def forget(self, name: str) -> None:
+        with self._lock:
+            self._resident.pop(name, None)
+            self._count()
+
+    def drop_stale(self, live: Mapping[str, Version]) -> None:
+        with self._lock:
+            for name in [name for name, (version, _) in self._resident.items() if live.get(name) != version]:
+                del self._resident[name]
+            self._count()
+
+    def add(self, name: str, adapter: Path) -> int:
+        """As `Library.add`, but the adapter goes live only once it has loaded, and with its states stored."""
+        states = self._computed(self._loader.load(adapter)[0])
+        return self._library.add(name, adapter, lambda version: self._write(version, states))
+
+    def ready(self, version: Version) -> None:
+        """Does ahead of time what would make this version's first request slow."""
+        if self._base.has_window and not self._path(version).exists():
+            self._store(version, self._computed(self._loader.load(version.folder)[0]))
+        elif version.method not in self._methods:
+            self._loader.load(version.folder)  # this imports the method, and leaves its template
+        self._methods.add(version.method)
+
+    def _computed(self, view: SpeechModel) -> dict[str, Tensor]:
+        with self._computing:
+            return view.derived_tensors()
+
+    def _store(self, version: Version, states: Mapping[str, Tensor]) -> None:
+        try:
+            with self._library.holding(version) as is_there:
+                if is_there:
+                    self._write(version, states)
+        except VoicefitError as error:  # a full disk makes loading slow, not impossible
+            _log.warning("%s", error)
+
+    def _write(self, version: Version, states: Mapping[str, Tensor]) -> None:
+        if self._base.has_window:
+            for earlier in private_folder(version.cache).iterdir():
+                earlier.unlink()
+            write_tensors(self._path(version), states, {"sha256": _digest(states)})
+
+    def _load(self, version: Version) -> Voice:
+        view, card, size_bytes = self._loader.load(version.folder)
+        states = self._stored(version)
+        if states is None:
+            states = self._computed(view)
+            self._store(version, states)
+        view.restore_derived(states)
+        self._metrics.loads.inc()
+        return Voice(view, card.language, size_bytes + sum(t.nbytes for t in states.values()) + _TREE_BYTES)
+
+    def _stored(self, version: Version) -> dict[str, Tensor] | None:
+        if not self._base.has_window:
+            return {}
+        with suppress(VoicefitError):
+            states, metadata = read_tensors(self._path(version))
+            if metadata.get("sha256") == _digest(states):
+                return states
+        return None
+
+    def _path(self, version: Version) -> Path:
+        """Named by all that the states depend on, so that none can be stale. The card names the base."""
+        key = json_digest([STATES_VERSION, version.digest, str(self._base.compute)])
+        return version.cache / f"{key[:32]}.safetensors"
+
+    def _keep(self, version: Version, voice: Voice) -> None:
+        with self._lock:
+            if self._library.live(version.name) == version:  # not replaced or deleted while it loaded
+                self._resident[version.name] = (version, voice)
+                self._resident.move_to_end(version.name)
+            while self._count() > self._most_bytes and len(self._resident) > 1:
+                self._resident.popitem(last=False)
+
+    def _count(self) -> int:
+        total = sum(voice.size_bytes for _, voice in self._resident.values())
+        self._metrics.resident.set(len(self._resident))
+        self._metrics.resident_bytes.set(total)
+        return total
+
+
+def _digest(tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(f"{name}{tensors[name].shape}".encode())
+        digest.update(tensors[name].cpu().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()

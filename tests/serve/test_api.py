@@ -1,0 +1,189 @@
+"""OpenAI's own client against a real server."""
+
+import math
+
+import numpy as np
+import openai
+import pytest
+import webvtt
+from openai.types.audio import TranscriptionVerbose
+from tiny import babble
+from tiny.adapters import write_adapter
+from tiny.server import CLIP, hear_plainly, serving, wav
+
+from voicefit import Recognizer
+
+FILE = ("clip.wav", CLIP)
+
+
+@pytest.fixture(autouse=True)
+def plainly(monkeypatch):
+    hear_plainly(monkeypatch)
+
+
+@pytest.fixture(scope="module")
+def adapter(tiny_base, tmp_path_factory):
+    return write_adapter(tiny_base(), tmp_path_factory.mktemp("adapter"))
+
+
+@pytest.fixture(scope="module")
+def alone(adapter):
+    return Recognizer(adapter=adapter, device="cpu", precision="fp32")
+
+
+@pytest.fixture(scope="module")
+def served(tiny_base, adapter, tmp_path_factory):
+    with serving(tiny_base(), tmp_path_factory.mktemp("store")) as served:
+        served.context.library.add("één stem", adapter)
+        yield served
+
+
+@pytest.fixture(scope="module")
+def create(served):
+    client = served.openai()
+    return lambda **fields: client.audio.transcriptions.create(**{"model": "één stem", "file": FILE} | fields)
+
+
+def test_a_speaker_and_the_base_give_the_recognisers_text(served, create, alone):
+    own, base = alone.transcribe(CLIP).text, alone.with_adapter(None).transcribe(CLIP).text
+    assert own != base
+    assert create(temperature=0, chunking_strategy="auto").text == own
+    assert create(model=served.context.base).text == base
+    assert create(response_format="text") == own + "\n"
+
+
+def test_models_are_listed_and_retrieved(served):
+    models = served.openai().models
+    assert [model.id for model in models.list()] == [served.context.base, "één stem"]
+    assert [models.retrieve(model.id) for model in models.list()] == models.list().data
+    with pytest.raises(openai.NotFoundError):
+        models.retrieve("nobody")
+
+
+@pytest.mark.parametrize("model", ["whisper-1", "../x", "Één stem"])
+def test_an_unknown_model_is_404(create, model):
+    with pytest.raises(openai.NotFoundError) as caught:
+        create(model=model)
+    assert (caught.value.code, caught.value.param) == ("model_not_found", "model")
+
+
+def test_verbose_json_has_every_documented_field(create, alone):
+    expected = alone.transcribe(CLIP, word_times=True)
+    both = create(response_format="verbose_json", timestamp_granularities=["word", "segment"])
+    TranscriptionVerbose.model_validate(both.to_dict())
+    assert (both.language, both.duration, both.text) == ("english", 1.0, expected.text)
+    assert [word.to_dict() for word in both.words] == [
+        w for s in expected.segments for w in s.to_json()["words"]
+    ]
+    assert all(each.tokens and -math.inf < each.avg_logprob < 0 for each in both.segments)
+    plain = create(response_format="verbose_json")
+    assert (plain.words, plain.segments) == (None, both.segments)
+    assert create(response_format="verbose_json", timestamp_granularities=["word"]).segments is None
+
+
+def test_subtitles(create):
+    assert create(response_format="srt").startswith("1\n00:00:0")
+    cues = webvtt.from_string(create(response_format="vtt"))
+    assert len(cues) == len(create(response_format="verbose_json").segments) > 0
+
+
+@pytest.mark.parametrize(
+    ("fields", "options"),
+    [
+        ({"language": "nl"}, {"language": "nl"}),
+        ({"languages": ["ja"]}, {"language": "ja"}),
+        ({"prompt": "Said before."}, {"prompt": "Said before."}),
+        ({"keywords": ["Zoë"]}, {"words": ["Zoë"]}),
+    ],
+)
+def test_a_field_does_what_the_recognisers_option_does(create, alone, fields, options):
+    own, plain = (create(response_format="verbose_json", **each) for each in (fields, {}))
+    (expected,) = alone.transcribe(CLIP, **options).segments
+    assert own.text == expected.text
+    assert own.segments[0].avg_logprob == pytest.approx(expected.log_probability, abs=1e-6)
+    assert (own.text, own.segments[0].avg_logprob) != (plain.text, plain.segments[0].avg_logprob)
+
+
+def test_a_long_prompt_is_read_at_its_end_and_the_reply_says_so(served):
+    prompts = ("one " + "word " * 20, "another " + "word " * 20, "word " * 20 + "more")
+    replies = [served.post("één stem", prompt=prompt, response_format="verbose_json") for prompt in prompts]
+    assert replies[0].json() == replies[1].json() != replies[2].json()
+    assert "end of the prompt" in replies[0].headers["Voicefit-Warning"]
+    assert "Voicefit-Warning" not in served.post("één stem", prompt="word", language="").headers
+
+
+def test_personal_words_are_favoured(served, create, alone, monkeypatch):
+    plain = create().text
+    monkeypatch.setattr(served.context, "words_for", {"één stem": ["Zoë"]}.get)
+    assert create().text == alone.transcribe(CLIP, words=["Zoë"]).text != plain
+
+
+def test_a_stream_adds_up_to_the_text_of_a_recording_that_is_not_held_whole(create, alone):
+    audio = wav(np.concatenate([np.pad(babble(1, seed), (0, 16000 * 20)) for seed in range(3)]))
+    *deltas, done = create(file=("long.wav", audio), stream=True)
+    assert len(deltas) > 1 and {event.type for event in deltas} == {"transcript.text.delta"}
+    assert done.type == "transcript.text.done"
+    assert "".join(event.delta for event in deltas) == done.text == alone.transcribe(audio).text
+
+
+def test_a_failure_in_mid_stream_reaches_the_client(create, monkeypatch):
+    monkeypatch.setattr("voicefit.recognizer.pieces.segments_of", None)
+    with pytest.raises(openai.APIError, match="The server failed"):
+        list(create(stream=True))
+
+
+def test_silence_gives_no_text(create):
+    silence = ("silence.wav", wav(np.zeros(16000)))
+    assert create(file=silence, response_format="verbose_json").segments == []
+    assert [event.text for event in create(file=silence, stream=True)] == [""]
+
+
+@pytest.mark.parametrize(
+    ("fields", "param"),
+    [
+        ({"temperature": 0.7}, "temperature"),
+        ({"response_format": "diarized_json"}, "response_format"),
+        ({"include": ["logprobs"]}, "include"),
+        ({"timestamp_granularities": ["word"]}, "timestamp_granularities"),
+        (
+            {"timestamp_granularities": ["letter"], "response_format": "verbose_json"},
+            "timestamp_granularities",
+        ),
+        ({"stream": True, "response_format": "srt"}, "stream"),
+        ({"languages": ["en", "nl"]}, "languages"),
+        ({"chunking_strategy": {"type": "server_vad"}}, "chunking_strategy[type]"),
+        ({"file": ("clip.wav", b"not audio")}, "file"),
+        ({"file": ("clip.wav", CLIP[:9000]), "stream": True}, "file"),
+        ({"language": "xx"}, None),
+    ],
+)
+def test_what_cannot_be_honoured_is_400(create, fields, param):
+    with pytest.raises(openai.BadRequestError) as caught:
+        create(**fields)
+    assert (caught.value.type, caught.value.param) == ("invalid_request_error", param)
+
+
+def test_malformed_requests_get_openais_error_shape(served):
+    path, broken = "/v1/audio/transcriptions", {"Content-Type": "multipart/form-data; boundary=x"}
+    replies = [
+        served.http.post(path, json={"model": "één stem"}),
+        served.http.post(path, files={"file": CLIP}),
+        served.http.post(path, files={"model": (None, "één stem")}),
+        served.http.post(path, content=b"nonsense", headers=broken),
+        served.http.get(path),
+        served.http.get("/nowhere"),
+    ]
+    assert [reply.status_code for reply in replies] == [400, 400, 400, 400, 405, 404]
+    assert all(set(reply.json()["error"]) == {"message", "type", "param", "code"} for reply in replies)
+
+
+def test_another_family_is_served_and_refuses_a_prompt(tiny_base, tmp_path):
+    base = tiny_base("wav2vec2")
+    adapter = write_adapter(base, tmp_path / "adapter", "gc-lora", vocabulary=("É",))
+    with serving(base, tmp_path / "store") as served:
+        served.context.library.add("one", adapter)
+        served.context.words_for = lambda name: ["声"]
+        reply = served.post("one")
+        assert reply.json()["text"] == Recognizer(adapter=adapter, precision="fp32").transcribe(CLIP).text
+        assert "1 personal words" in reply.headers["Voicefit-Warning"]
+        assert "Only Whisper" in served.post("one", prompt="Before.").json()["error"]["message"]

@@ -1,0 +1,174 @@
+"""Requests that share the server give what they give alone, and wait their turn."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from tiny.adapters import base_at, write_adapter
+from tiny.server import hear_plainly, serving, wait_until, wav
+
+from voicefit import Recognizer
+from voicefit.adapted import load_adapter
+from voicefit.models import Clip, DecodeOptions, Example
+from voicefit.models.whisper import Whisper
+from voicefit.recipe import METHODS
+from voicefit.serve.limits import Limits
+from voicefit.serve.templates import Loader
+
+EXAMPLE = [Example(tiny.babble(0.8), "Go on.", "en")]
+
+
+@pytest.fixture(scope="module")
+def adapters(tiny_base, tmp_path_factory):
+    """Every method, and LoRA in shapes that must be padded to fit each other."""
+    kinds = {method: {"method": method} for method in METHODS} | {
+        "rank-7": {"rank": 7, "targets": "query-value", "vocabulary": ("[",)},
+        "lora-again": {},
+        "decoder-adapter": {"method": "adapter", "parts": "both"},
+        "encoder-qlora": {"method": "qlora", "parts": "encoder"},
+    }
+    root = tmp_path_factory.mktemp("adapters")
+    return {
+        name: write_adapter(tiny_base(), root / name, seed=seed, **kind)
+        for seed, (name, kind) in enumerate(kinds.items())
+    }
+
+
+@pytest.fixture(autouse=True)
+def plainly(monkeypatch):
+    hear_plainly(monkeypatch)
+
+
+@contextmanager
+def held_up(monkeypatch):
+    """Keeps the workers from encoding until the block ends."""
+    gate, encode = threading.Event(), Whisper._encode
+
+    def waiting(model, examples):
+        gate.wait()
+        return encode(model, examples)
+
+    monkeypatch.setattr(Whisper, "_encode", waiting)
+    try:
+        yield
+    finally:
+        gate.set()
+
+
+def test_speakers_of_every_method_at_once_get_the_text_they_get_alone(
+    tiny_base, adapters, tmp_path, monkeypatch
+):
+    base = Recognizer(tiny_base(), device="cpu", precision="fp32")
+    audio = {name: wav(tiny.babble(0.4 + 0.1 * (seed % 5), seed % 5)) for seed, name in enumerate(adapters)}
+    alone = {
+        name: base.with_adapter(path).transcribe(audio[name]).segments[0] for name, path in adapters.items()
+    }
+    assert len({segment.text for segment in alone.values()}) > len(alone) / 2
+    with serving(tiny_base(), tmp_path, limits=Limits(cache_bytes=3 * 2**20)) as served:
+        for name, folder in adapters.items():
+            served.context.library.add(name, folder)
+        with ThreadPoolExecutor(len(adapters)) as pool:
+            with held_up(monkeypatch):
+                replies = pool.map(
+                    lambda n: served.post(n, audio[n], response_format="verbose_json"), adapters
+                )
+                wait_until(lambda: served.metric("adapter_loads_total") == len(adapters))
+            for expected, reply in zip(alone.values(), [each.json() for each in replies], strict=True):
+                assert reply["text"] == expected.text
+                assert reply["segments"][0]["avg_logprob"] == pytest.approx(
+                    expected.log_probability, abs=1e-4
+                )
+        assert served.metric("batch_clips_sum") > served.metric("batch_clips_count")
+        assert 0 < served.metric("resident_adapter_bytes") <= 3 * 2**20
+        assert served.metric("resident_adapters") < len(adapters)
+
+
+def test_a_mixed_batch_gives_each_clip_what_it_gives_alone(tiny_base, adapters):
+    base = base_at(tiny_base())
+    loader = Loader(base)
+    views = [loader.load(folder)[0] for folder in adapters.values()]
+    options = [
+        DecodeOptions("en"),
+        DecodeOptions(None, word_times=True),
+        DecodeOptions("nl", words=("Zoë",)),
+        DecodeOptions("en", max_repeats=1),
+    ]
+    mixable = [view for view in views if view.batch_key(16000, options[0]) is not None]
+    assert 8 <= len(mixable) < len(views)
+    clips = [
+        Clip(view, tiny.babble(0.2 + 0.15 * (index * 3 % 7), index), options[index % len(options)])
+        for index, view in enumerate([*mixable, base])
+    ]
+    together = base.decode_together(clips)
+    assert len({len(decoded.text) for decoded in together}) > 3  # so rows leave at different steps
+    for clip, decoded in zip(clips, together, strict=True):
+        (alone,) = clip.model.decode([clip.samples], clip.options)
+        assert (decoded.text, decoded.language, decoded.words) == (alone.text, alone.language, alone.words)
+        assert decoded.log_probability == pytest.approx(alone.log_probability, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("family", "method"),
+    [
+        *(("whisper", method) for method in METHODS),
+        *((family, "gc-lora+lora") for family in ("qwen3-asr", "wavlm", "parakeet-tdt")),
+        ("parakeet-ctc", "full"),
+    ],
+)
+@torch.no_grad()
+def test_a_filled_template_is_the_adapter_and_leaves_the_one_before_alone(
+    family, method, tiny_base, tmp_path
+):
+    base = base_at(tiny_base(family))
+    folders = [write_adapter(tiny_base(family), tmp_path / str(seed), method, seed) for seed in (1, 2)]
+    loader = Loader(base)
+    losses = [view.loss(EXAMPLE) for view in [loader.load(folder)[0] for folder in folders]]
+    assert losses == [load_adapter(base, folder)[0].model.loss(EXAMPLE) for folder in folders]
+    assert losses[0] != losses[1]
+
+
+def test_a_full_queue_is_429_and_a_client_that_leaves_frees_its_place(
+    tiny_base, adapters, tmp_path, monkeypatch
+):
+    with serving(tiny_base(), tmp_path, limits=Limits(requests=3, requests_per_speaker=2)) as served:
+        for name in ("one", "two"):
+            served.context.library.add(name, adapters["gc-lora"])
+        with held_up(monkeypatch):
+            waiting = [served.begin("one"), served.begin("one", stream="true")]
+            wait_until(lambda: served.context.engine._places["one"] == 2)
+            assert "This speaker" in served.post("one").json()["error"]["message"]
+            waiting.append(served.begin("two", missing=100))
+            wait_until(lambda: served.metric("queued_requests") == 3)
+            full = served.post("two")
+            assert (full.status_code, full.headers["Retry-After"]) == (429, "1")
+            assert full.json()["error"]["type"] == "rate_limit_error"
+            for connection in waiting:
+                connection.close()
+            wait_until(lambda: served.metric("queued_requests") == 0)
+        assert served.post("one").status_code == 200
+
+
+def test_a_long_recording_does_not_hold_up_another_speaker(tiny_base, adapters, tmp_path, monkeypatch):
+    order, decode = [], Whisper.decode
+
+    def noted(model, clips, options):
+        order.append(options.language)
+        return decode(model, clips, options)
+
+    monkeypatch.setattr(Whisper, "decode", noted)
+    long = wav(np.concatenate([np.pad(tiny.babble(0.3, seed), (0, 16000 * 5)) for seed in range(7)]))
+    with serving(tiny_base(), tmp_path) as served, ThreadPoolExecutor(8) as pool:
+        for name in ("many", "one"):
+            served.context.library.add(name, adapters["loha"])  # which is decoded a clip at a time
+        waiting = served.context.engine._scheduler._waiting
+        with held_up(monkeypatch):
+            replies = [pool.submit(served.text, "many", long, language="auto") for _ in range(2)]
+            wait_until(lambda: len(waiting.get("many", ())) >= 6)
+            replies.append(pool.submit(served.text, "one", language="nl"))
+            wait_until(lambda: "one" in waiting)
+        assert all(reply.result() for reply in replies)
+    assert order.index("nl") <= 4
