@@ -31,6 +31,7 @@ from voicefit.serve.enrolment.job import adapter_digest
 from voicefit.serve.enrolment.records import write_record
 from voicefit.serve.enrolment.sound import as_wav
 from voicefit.store.card import read_card
+from voicefit.text import normalizer
 
 
 @pytest.fixture
@@ -323,8 +324,8 @@ def test_real_training_meets_the_adapter_in_use_and_names_what_it_could_not_use(
         write_record(person.job.outcome_file, outcome)
         result = person.result()
     assert (result["comparison"]["against"], result["comparison"]["before"]) == ("adapter", in_use.wer)
-    heard = [each["before"]["text"].split() for each in result["comparison"]["sentences"]]
-    assert heard == [utterance.hypothesis.split() for utterance in in_use.utterances]
+    heard = [normalizer("default")(each["before"]["text"]) for each in result["comparison"]["sentences"]]
+    assert heard == [normalizer("default")(utterance.hypothesis) for utterance in in_use.utterances]
     assert [(each["text"][:9], "very long" in each["reason"]) for each in result["unused"]] == [
         ("Long Long", True)
     ]

@@ -23,7 +23,8 @@ def server(base, folder):
         )
     try:
         until(lambda: "Listening" in log.read_text() or process.poll() is not None)
-        assert (address := re.search(r"http://[\d.:]+", log.read_text())), log.read_text()
+        address = re.search(r"http://[\d.:]+", log.read_text())
+        assert address, log.read_text()
         with httpx2.Client(base_url=address[0], timeout=600, trust_env=False) as http:
             yield http, psutil.Process(process.pid)
     finally:

@@ -18,7 +18,7 @@ import pytest
 import uvicorn
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
-from serve.enrolling import KEY, SENTENCES, STAND_IN, Person, make_adapter, rightly, wrongly
+from serve.enrolling import KEY, SENTENCES, STAND_IN, Person, make_adapter, rightly, sound, wrongly
 
 from voicefit import read_corpus
 from voicefit.audio import read_audio
@@ -216,6 +216,11 @@ def test_the_whole_journey_by_keyboard(visitor, http, store, tiny_base, tmp_path
     visitor.press("Go to training")
     visitor.press("Train")
     person.child()
+    (person.job.folder / "crash").touch()
+    visitor.sees("Training did not finish")
+    visitor.audit("failed")
+    visitor.press("Train again")
+    person.child()
     person.job.standing_file.write_text('{"stage": "learning", "done": 0.4, "left_s": 420}')
     visitor.sees("About 7 minutes left")
     visitor.audit("training")
@@ -230,19 +235,23 @@ def test_the_whole_journey_by_keyboard(visitor, http, store, tiny_base, tmp_path
     visitor.audit("words")
     visitor.press("Dictate")
     visitor.sees("version 1")
-    visitor.speak("Start speaking")
+    visitor.speak("Speak")
     visitor.type("Your text", "Ring Siobhan today.")
     assert len(person.takes) == 50
     visitor.press("Save correction")
     visitor.sees("Saved with its sound")
     visitor.audit("dictate")
 
+    person.record(
+        f"Well. {person.result()['comparison']['sentences'][0]['text']}", sound(99, 2), source="dictated"
+    )
     visitor.press("Training")
     visitor.press("Train again")
     person.child()
     assert "Ring Siobhan today." in person.job.train.read_text()
-    person.write_outcome(adapter, rightly, wrongly, in_use=adapter)
+    person.write_outcome(adapter, wrongly, wrongly, in_use=adapter)
     visitor.sees("Your earlier voice model stays in use")
+    visitor.sees("1 recording could not be used")
     visitor.press("Show next")
     visitor.sees("Showing 6 to 10 of 15")
     visitor.audit("not-better")
@@ -252,7 +261,7 @@ def test_the_whole_journey_by_keyboard(visitor, http, store, tiny_base, tmp_path
     visitor.press("My data")
     with page.expect_download() as download:
         visitor.press("Download my data")
-    assert sum(each.endswith(".wav") for each in zipfile.ZipFile(download.value.path()).namelist()) == 51
+    assert sum(each.endswith(".wav") for each in zipfile.ZipFile(download.value.path()).namelist()) == 52
     visitor.audit("data")
     visitor.press("Delete everything")
     expect(visitor.control("No, go back")).to_be_focused()

@@ -57,7 +57,7 @@ def test_the_starter_set_is_all_used_and_its_first_fifty_are_enough():
 
 @pytest.mark.parametrize(
     ("samples", "message"),
-    [(np.zeros(8000, np.float32), "No voice"), (hiss(3), "No voice"), (babble(0.1), "too short")],
+    [(np.zeros(8000, np.float32), "No voice"), (hiss(3), "No voice"), (babble(0.05), "too short")],
 )
 def test_a_take_with_no_speech_is_refused(samples, message):
     with pytest.raises(VoicefitError, match=message):

@@ -12,7 +12,7 @@ from voicefit.serve.enrolment.prompts import sentence_key
 from voicefit.serve.enrolment.records import Sides, Take, Unused
 
 FEWEST_SENTENCES = 50
-# The paired tests need six segments that differ, and seldom show even a large gain on under 100 words.
+# The paired tests need six segments that differ, so a smaller test could hardly ever let an adapter through.
 FEWEST_HELD_OUT, MOST_HELD_OUT, _ONE_IN = 15, 150, 5
 _FEWEST_TRAINED = FEWEST_SENTENCES - FEWEST_HELD_OUT
 _SENTENCE_WORDS = 3  # a shorter text inside another is only shared vocabulary

@@ -169,19 +169,18 @@ def recordings(speaker: Person) -> Json:
 async def add_recording(request: Request, speaker: Person, service: Service) -> Take:
     speaker.require_consent()
     limits = service.context.limits
-    async with read_form(request, limits) as form:
+
+    def add(data: bytes, fields: TakeFields) -> Take:
+        samples = decode_upload(data, min(MAX_TAKE_S, limits.audio_s))
+        return speaker.add(samples, fields.text, fields.source, fields.replaces)
+
+    async with read_form(request, limits) as form, service.decoding:
         data = await read_file(form, "file", limits.upload_bytes)
         try:
             fields = TakeFields.model_validate({key: form[key] for key in form if key != "file"})
         except ValidationError as error:
             raise _invalid(error) from None
-
-    def add() -> Take:
-        samples = decode_upload(data, min(MAX_TAKE_S, limits.audio_s))
-        return speaker.add(samples, fields.text, fields.source, fields.replaces)
-
-    async with service.decoding:
-        return await run_in_threadpool(add)
+        return await run_in_threadpool(add, data, fields)
 
 
 @router.get("/{name}/recordings/{recording}")

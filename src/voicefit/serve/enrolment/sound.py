@@ -11,7 +11,7 @@ from voicefit.audio.samples import join
 from voicefit.corpus.checks.rows import DOUBTFUL_LETTERS_PER_S, QUIET_PEAK
 from voicefit.errors import VoicefitError
 
-_SHORTEST_S = 0.2
+_SHORTEST_S = 0.1  # a trimmed word can be hardly longer
 _SPARE_S = 0.5
 _BLOCK = 30 * SAMPLE_RATE
 

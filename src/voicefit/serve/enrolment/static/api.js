@@ -8,7 +8,7 @@ export class Refusal extends Error {
 }
 
 const PLAINER = {
-  401: "This link or key does not work. A newer one may have replaced it: ask the person who set this up.",
+  401: "This link does not work. A newer one may have replaced it: ask the person who set this up.",
   429: "The computer is busy. Wait a moment, then try again.",
 };
 const OUT_OF_REACH = "The voicefit server cannot be reached. Check that it is running, then try again.";
@@ -30,7 +30,8 @@ export function connect(secret) {
     } catch {
       throw new Refusal(OUT_OF_REACH);
     }
-    if (!reply.ok) throw new Refusal(PLAINER[reply.status] ?? content.error?.message ?? OUT_OF_REACH, reply.status);
+    if (!reply.ok)
+      throw new Refusal(PLAINER[reply.status] ?? content.error?.message ?? OUT_OF_REACH, reply.status);
     return content;
   };
 }
@@ -89,6 +90,7 @@ export class Session {
   /** It goes on through a restart of the server, as the training does. */
   #poll() {
     clearTimeout(this.#timer);
-    if (this.person.training) this.#timer = setTimeout(() => this.refresh().catch(() => this.#poll()), POLL_MS);
+    if (this.person.training)
+      this.#timer = setTimeout(() => this.refresh().catch(() => this.#poll()), POLL_MS);
   }
 }

@@ -14,9 +14,12 @@ export function dictateScreen(session) {
   const note = h("p", { class: "aside" });
   const tell = (news) => say((note.textContent = news));
   const recorder = recordControl({
-    label: "Start speaking",
+    label: "Speak",
     working: "Writing it down…",
-    before: () => (failed.hidden && text.value === settled) || confirmed("Start a new text?", "This one is not copied or saved.", "Yes, start anew"),
+    hint: h("p", { class: "aside" }, "Speak for as long as you like, with any pauses. Then press Stop."),
+    before: () =>
+      (failed.hidden && text.value === settled) ||
+      confirmed("Start a new text?", "This one is not copied or saved.", "Yes, start anew"),
     took(taken) {
       [sound, savedAs, text.value, settled, written.hidden] = [taken, undefined, "", "", true];
       return transcribe();
@@ -33,15 +36,25 @@ export function dictateScreen(session) {
   });
   const save = button("Save correction", async () => {
     const fields = { text: text.value, source: "dictated", replaces: savedAs };
-    savedAs = (await session.request("POST", "/recordings", upload(sound, fields))).id;
+    const send = () => session.request("POST", "/recordings", upload(sound, fields));
+    const take = await send().catch((error) => {
+      if (error.status !== 404) throw error;
+      fields.replaces = undefined; // the earlier save has since been deleted
+      return send();
+    });
+    savedAs = take.id;
     settled = fields.text;
     tell("Saved with its sound. It will be used the next time that you train.");
     await session.refresh();
   });
   const written = card(
-    h("h2", {}, h("label", { for: "dictated" }, "Your text")),
+    h("label", { for: "dictated" }, "Your text"),
     text,
-    row(copy, button("Listen", () => play(sound)), save),
+    row(
+      copy,
+      button("Listen", () => play(sound)),
+      save,
+    ),
     note,
   );
   written.hidden = failed.hidden = true;
@@ -51,7 +64,11 @@ export function dictateScreen(session) {
     keepUnsaved(failed, true);
     try {
       await session.refresh();
-      const reply = await session.call("POST", "/v1/audio/transcriptions", upload(sound, { model: session.person.model, language }));
+      const reply = await session.call(
+        "POST",
+        "/v1/audio/transcriptions",
+        upload(sound, { model: session.person.model, language }),
+      );
       text.value = settled = reply.text;
     } catch (error) {
       failed.hidden = false;
@@ -68,8 +85,13 @@ export function dictateScreen(session) {
   }
 
   session.watch(({ version }) => {
-    model.textContent = version ? `This uses your own voice model, version ${version}.` : "This uses the standard recogniser, until you have trained a better one.";
+    model.textContent = version
+      ? `This uses your own voice model, version ${version}.`
+      : "This uses the standard recogniser, until you have trained a better one.";
   });
-  const speaking = card(h("p", { class: "aside" }, "Speak for as long as you like, with any pauses. Then press Stop."), recorder.element, failed);
-  return { element: h("div", {}, heading("Dictate"), model, speaking, written), refresh: () => session.refresh() };
+  const speaking = card(recorder.element, failed);
+  return {
+    element: h("div", {}, heading("Dictate"), model, speaking, written),
+    refresh: () => session.refresh(),
+  };
 }

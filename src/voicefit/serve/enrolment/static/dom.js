@@ -16,7 +16,11 @@ export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? 
 
 /** Controls that scanning passes as one, until the switch is pressed on them. */
 export const group = (label, kind, ...children) =>
-  h("div", { class: kind, role: "group", "aria-label": label, tabindex: -1, "data-group": true }, ...children);
+  h(
+    "div",
+    { class: kind, role: "group", "aria-label": label, tabindex: -1, "data-group": true },
+    ...children,
+  );
 
 /** Text that scanning rests on, which is how a switch scrolls to it. */
 export const readable = (tag, attributes, ...children) =>
@@ -27,7 +31,9 @@ export const speech = (tag, language, attributes, ...children) =>
   h(tag, { ...attributes, lang: language, dir: "auto" }, ...children);
 
 export function duration(seconds) {
-  return seconds < 59.5 ? count(Math.round(seconds), "second") : count(Math.round(seconds / 6) / 10, "minute");
+  return seconds < 59.5
+    ? count(Math.round(seconds), "second")
+    : count(Math.round(seconds / 6) / 10, "minute");
 }
 
 /** Tells a screen reader, without moving the focus. */
@@ -81,7 +87,12 @@ export function form(label, action, ...children) {
 
 export function openDialog(title, ...children) {
   const opener = document.activeElement;
-  const dialog = h("dialog", { "aria-labelledby": "dialog-title" }, h("h2", { id: "dialog-title" }, title), ...children);
+  const dialog = h(
+    "dialog",
+    { "aria-labelledby": "dialog-title" },
+    h("h2", { id: "dialog-title" }, title),
+    ...children,
+  );
   document.body.append(dialog);
   dialog.showModal();
   const closed = new Promise((resolve) => {
@@ -99,7 +110,10 @@ export async function confirmed(title, text, yes) {
   const dialog = openDialog(
     title,
     h("p", { dir: "auto" }, text),
-    row(button("No, go back", () => dialog.close(""), "primary"), button(yes, () => dialog.close("yes"), "danger")),
+    row(
+      button("No, go back", () => dialog.close(""), "primary"),
+      button(yes, () => dialog.close("yes"), "danger"),
+    ),
   );
   return (await dialog.closed) === "yes";
 }
@@ -117,7 +131,15 @@ export function pagedList(render, size = 5) {
     say(place.textContent);
     list.querySelector("[tabindex], button")?.focus();
   };
-  const controls = h("div", {}, row(button("Show next", () => turn(1)), button("Show previous", () => turn(-1))), place);
+  const controls = h(
+    "div",
+    {},
+    row(
+      button("Show next", () => turn(1)),
+      button("Show previous", () => turn(-1)),
+    ),
+    place,
+  );
   function draw() {
     while (first && first >= items.length) first -= size;
     list.replaceChildren(...items.slice(first, first + size).map(render));

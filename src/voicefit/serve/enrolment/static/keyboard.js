@@ -10,7 +10,10 @@ const SHOWN_BEFORE = 40; // characters, so that the caret stays in view in a lon
 /** The letters that these texts use most, in their alphabet's order. */
 function alphabet(texts) {
   const uses = new Map();
-  for (const letter of texts.join(" ").toLowerCase().match(/[\p{L}\p{M}]/gu) ?? []) {
+  for (const letter of texts
+    .join(" ")
+    .toLowerCase()
+    .match(/[\p{L}\p{M}]/gu) ?? []) {
     uses.set(letter, (uses.get(letter) ?? 0) + 1);
   }
   const letters = [...uses.keys()].sort((a, b) => uses.get(b) - uses.get(a)).slice(0, MOST_LETTERS);
@@ -53,7 +56,15 @@ export function typeInto(field, samples) {
   const shift = key("Capital", () => (capital = !capital));
   const keys = (label, ...children) => group(label, "row keys", ...children);
   const letters = alphabet([...samples, field.value]);
-  const rows = [keys("Space, erase, done", letter(" ", "Space"), key("Erase", () => cutBack(/.$/su), true), shift, button("Done", () => dialog.close(), "primary"))];
+  const rows = [
+    keys(
+      "Space, erase, done",
+      letter(" ", "Space"),
+      key("Erase", () => cutBack(/.$/su), true),
+      shift,
+      button("Done", () => dialog.close(), "primary"),
+    ),
+  ];
   for (let first = 0; first < letters.length; first += KEYS_IN_A_ROW) {
     const some = letters.slice(first, first + KEYS_IN_A_ROW);
     rows.push(keys(`${some[0]} to ${some.at(-1)}`, ...some.map((each) => letter(each))));
@@ -66,7 +77,7 @@ export function typeInto(field, samples) {
       key("Letter back", () => (after = cutBack(/.$/su) + after), true),
       key("Erase word", () => cutBack(/\S+\s*$/u)),
     ),
-    keys("Signs and digits", ...[...".,?!'-0123456789"].map((each) => letter(each))),
+    ...[".,?!'-", "01234", "56789"].map((signs) => keys(signs, ...[...signs].map((each) => letter(each)))),
   );
   const dialog = openDialog("Type with your switch", typed, ...rows);
   draw();

@@ -33,7 +33,12 @@ function showSteps(session) {
     nav.hidden = true;
     who.textContent = "";
     history.replaceState(null, "", location.pathname);
-    show(message("Everything is deleted", "Your recordings, words and voice models are gone from the server. You can close this page."));
+    show(
+      message(
+        "Everything is deleted",
+        "Your recordings, words and voice models are gone from the server. You can close this page.",
+      ),
+    );
   }
 
   function go(name) {
@@ -68,7 +73,8 @@ async function enter(call) {
     history.replaceState(null, "", location.pathname);
     return show(peopleScreen(call, listing));
   }
-  if (!listing.data.length) throw new Error("Nobody is enrolled with this link. Ask the person who set this up for a new one.");
+  if (!listing.data.length)
+    throw new Error("Nobody is enrolled with this link. Ask the person who set this up for a new one.");
   const session = new Session(call, listing.data[0].name);
   [{ data: prompts }] = await Promise.all([session.request("GET", "/prompts"), session.refresh()]);
   who.textContent = session.person.name;

@@ -4,14 +4,32 @@ import { connect, pathOf } from "./api.js";
 import { button, card, confirmed, count, duration, form, h, heading, pagedList, row, say } from "./dom.js";
 
 export function keyScreen(enter) {
-  const key = h("input", { type: "password", autocomplete: "current-password", required: true, "aria-describedby": "key-hint" });
-  const hint = h("p", { class: "aside", id: "key-hint" }, "It was shown when voicefit serve first started, unless you set VOICEFIT_API_KEY.");
+  const key = h("input", {
+    type: "password",
+    autocomplete: "current-password",
+    required: true,
+    "aria-describedby": "key-hint",
+  });
+  const hint = h(
+    "p",
+    { class: "aside", id: "key-hint" },
+    "It was shown when voicefit serve first started, unless you set VOICEFIT_API_KEY.",
+  );
+  const tryKey = () =>
+    enter(connect(key.value.trim())).catch((error) => {
+      if (error.status !== 401) throw error;
+      throw new Error("This key does not work. If yours is lost, start the server with --new-key.");
+    });
   return h(
     "div",
     {},
     heading("Set someone up"),
-    h("p", { class: "aside" }, "Are you here to record your voice? Open the personal link that you were given."),
-    card(form("Continue", () => enter(connect(key.value.trim())), h("label", {}, "Operator's key", key), hint)),
+    h(
+      "p",
+      { class: "aside" },
+      "Are you here to record your voice? Open the personal link that you were given.",
+    ),
+    card(form("Continue", tryKey, h("label", {}, "Operator's key", key), hint)),
   );
 }
 
@@ -24,7 +42,12 @@ function standing(person) {
 
 export function peopleScreen(call, listing) {
   const name = h("input", { type: "text", required: true, autocomplete: "off", dir: "auto" });
-  const language = h("input", { type: "text", autocomplete: "off", value: listing.language, "aria-describedby": "language-hint" });
+  const language = h("input", {
+    type: "text",
+    autocomplete: "off",
+    value: listing.language,
+    "aria-describedby": "language-hint",
+  });
   const linkCard = h("div");
   const title = heading("", "h2");
 
@@ -32,18 +55,27 @@ export function peopleScreen(call, listing) {
     const href = location.origin + person.link;
     const copied = h("p", { class: "aside" });
     const copy = async () => {
-      if (!navigator.clipboard) throw new Error("The browser cannot copy here. Select the link and copy it yourself.");
+      if (!navigator.clipboard)
+        throw new Error("The browser cannot copy here. Select the link and copy it yourself.");
       await navigator.clipboard.writeText(href);
       say((copied.textContent = "Copied."));
     };
     const top = heading(`Link for ${person.name}`, "h2");
-    const noPrompts = "The server's sentences are in another language, so this person must type their own. To give them sentences, start the server with --prompts FILE and --language.";
+    const noPrompts =
+      "The server's sentences are in another language, so this person must type their own. To give them sentences, start the server with --prompts FILE and --language.";
     linkCard.replaceChildren(
       card(
         top,
-        h("p", {}, "It is shown only now. Open it and bookmark it, or give it to this person alone: it opens all of their data."),
+        h(
+          "p",
+          {},
+          "It is shown only now. Open it and bookmark it, or give it to this person alone: it opens all of their data.",
+        ),
         h("label", {}, "Personal link", h("input", { type: "text", readonly: true, value: href })),
-        row(h("a", { class: "button primary", href, target: "_blank", rel: "noopener" }, "Open in a new tab"), button("Copy link", copy)),
+        row(
+          h("a", { class: "button primary", href, target: "_blank", rel: "noopener" }, "Open in a new tab"),
+          button("Copy link", copy),
+        ),
         copied,
         !person.prompts && h("p", { class: "notice" }, noPrompts),
       ),
@@ -53,11 +85,25 @@ export function peopleScreen(call, listing) {
 
   const list = pagedList((person) => {
     const relink = async () => {
-      if (!(await confirmed("Make a new link?", `The link that ${person.name} has now will stop working. Their data stays.`, "Yes, make a new link"))) return;
+      if (
+        !(await confirmed(
+          "Make a new link?",
+          `The link that ${person.name} has now will stop working. Their data stays.`,
+          "Yes, make a new link",
+        ))
+      )
+        return;
       showLink(await call("POST", `${pathOf(person.name)}/link`));
     };
     const erase = async () => {
-      if (!(await confirmed("Delete this person?", `All recordings, words and voice models of ${person.name} will be deleted. This cannot be undone.`, "Yes, delete everything"))) return;
+      if (
+        !(await confirmed(
+          "Delete this person?",
+          `All recordings, words and voice models of ${person.name} will be deleted. This cannot be undone.`,
+          "Yes, delete everything",
+        ))
+      )
+        return;
       await call("DELETE", pathOf(person.name));
       linkCard.replaceChildren();
       await refresh();
@@ -80,13 +126,31 @@ export function peopleScreen(call, listing) {
   const refresh = async () => draw(await call("GET", "/v1/speakers"));
 
   async function add() {
-    showLink(await call("POST", "/v1/speakers", { name: name.value.trim(), language: language.value.trim() || "auto" }));
+    showLink(
+      await call("POST", "/v1/speakers", {
+        name: name.value.trim(),
+        language: language.value.trim() || "auto",
+      }),
+    );
     name.value = "";
     await refresh();
   }
 
   draw(listing);
-  const hint = h("p", { class: "aside", id: "language-hint" }, "A name or a code, such as Dutch or nl. If it is left empty, training detects it.");
-  const adding = card(h("h2", {}, "Add a person"), form("Add and make a link", add, h("label", {}, "Name", name), h("label", {}, "Language", language), hint));
+  const hint = h(
+    "p",
+    { class: "aside", id: "language-hint" },
+    "A name or a code, such as Dutch or nl. If it is left empty, training detects it.",
+  );
+  const adding = card(
+    h("h2", {}, "Add a person"),
+    form(
+      "Add and make a link",
+      add,
+      h("label", {}, "Name", name),
+      h("label", {}, "Language", language),
+      hint,
+    ),
+  );
   return h("div", {}, heading("People"), linkCard, adding, card(title, list.element));
 }

@@ -1,6 +1,20 @@
 // The small screens: consent, personal words, a person's data, and how the page is pressed.
 
-import { button, card, confirmed, count, duration, form, h, heading, pagedList, readable, row, say, speech } from "./dom.js";
+import {
+  button,
+  card,
+  confirmed,
+  count,
+  duration,
+  form,
+  h,
+  heading,
+  pagedList,
+  readable,
+  row,
+  say,
+  speech,
+} from "./dom.js";
 import { configure, settings } from "./switch.js";
 
 const TERMS = [
@@ -11,14 +25,23 @@ const TERMS = [
 ];
 
 export function consentScreen(agree) {
-  const declined = h("p", { class: "notice", hidden: true }, "That is fine. Nothing has been recorded, and you can close this page.");
+  const declined = h(
+    "p",
+    { class: "notice", hidden: true },
+    "That is fine. Nothing has been recorded, and you can close this page.",
+  );
   const decline = () => {
     declined.hidden = false;
     say(declined.textContent);
   };
   const terms = readable("ul", {}, ...TERMS.map((term) => h("li", {}, term)));
   const choice = row(button("I agree", agree, "primary large"), button("Not now", decline));
-  return h("div", {}, heading("Teach the computer your voice"), card(h("h2", {}, "Before you start"), terms, choice, declined));
+  return h(
+    "div",
+    {},
+    heading("Teach the computer your voice"),
+    card(h("h2", {}, "Before you start"), terms, choice, declined),
+  );
 }
 
 export function wordsScreen(session) {
@@ -39,7 +62,12 @@ export function wordsScreen(session) {
       say(`Removed ${word}.`);
       title.focus();
     };
-    return h("li", { class: "abreast" }, speech("span", language, { class: "said" }, word), button("Remove", remove, null, word));
+    return h(
+      "li",
+      { class: "abreast" },
+      speech("span", language, { class: "said" }, word),
+      button("Remove", remove, null, word),
+    );
   }, 8);
   session.watch(({ words }) => {
     if (JSON.stringify(words) === shown) return;
@@ -47,10 +75,18 @@ export function wordsScreen(session) {
     title.textContent = words.length ? count(words.length, "word") : "No words yet";
     list.show(words);
   });
-  const about = "Add names, places and other words that matter to you. Dictation listens out for them at once, with no training.";
+  const about =
+    "Add names, places and other words that matter to you. Dictation listens out for them at once, with no training.";
   const adding = card(form("Add word", add, h("label", {}, "Word or name", field)));
   return {
-    element: h("div", {}, heading("Your words"), h("p", { class: "aside" }, about), adding, card(title, list.element)),
+    element: h(
+      "div",
+      {},
+      heading("Your words"),
+      h("p", { class: "aside" }, about),
+      adding,
+      card(title, list.element),
+    ),
     refresh: () => session.refresh(),
   };
 }
@@ -68,7 +104,8 @@ export function dataScreen(session, deleted) {
     say("Your data is in the browser's downloads.");
   };
   const erase = async () => {
-    const loss = "All your recordings, words and voice models will be deleted, and your link will stop working. This cannot be undone.";
+    const loss =
+      "All your recordings, words and voice models will be deleted, and your link will stop working. This cannot be undone.";
     if (!(await confirmed("Delete everything?", loss, "Yes, delete everything"))) return;
     await session.request("DELETE", "");
     deleted();
@@ -79,8 +116,20 @@ export function dataScreen(session, deleted) {
       {},
       heading("Your data"),
       held,
-      card(h("h2", {}, "Take a copy"), h("p", {}, "One zip file with your recordings, their text, your words and your voice models."), row(button("Download my data", download, "primary"))),
-      card(h("h2", {}, "Delete it all"), h("p", {}, "This takes back your consent, stops any training, and removes everything of yours from the server."), row(button("Delete everything", erase, "danger"))),
+      card(
+        h("h2", {}, "Take a copy"),
+        h("p", {}, "One zip file with your recordings, their text, your words and your voice models."),
+        row(button("Download my data", download, "primary")),
+      ),
+      card(
+        h("h2", {}, "Delete it all"),
+        h(
+          "p",
+          {},
+          "This takes back your consent, stops any training, and removes everything of yours from the server.",
+        ),
+        row(button("Delete everything", erase, "danger")),
+      ),
     ),
     refresh: () => session.refresh(),
   };
@@ -107,12 +156,24 @@ export function settingsScreen() {
         h("h2", {}, "One switch"),
         h("p", {}, scanning),
         h("p", { class: "aside" }, "With two switches, leave it off, and set them to Tab and Enter."),
-        stepper("scanMs", [500, 750, 1000, 1500, 2000, 3000, 4000, 6000, 10000, 20000], (s) => `The frame moves every ${count(s, "second")}.`, "Faster", "Slower"),
+        stepper(
+          "scanMs",
+          [500, 750, 1000, 1500, 2000, 3000, 4000, 6000, 10000, 20000],
+          (s) => `The frame moves every ${count(s, "second")}.`,
+          "Faster",
+          "Slower",
+        ),
       ),
       card(
         h("h2", {}, "Unsteady presses"),
         h("p", {}, "After each press, the page ignores further presses for a moment."),
-        stepper("restMs", [100, 300, 600, 1000, 1500, 2000, 3000], (s) => `That lasts ${count(s, "second")}.`, "Shorter", "Longer"),
+        stepper(
+          "restMs",
+          [100, 300, 600, 1000, 1500, 2000, 3000],
+          (s) => `That lasts ${count(s, "second")}.`,
+          "Shorter",
+          "Longer",
+        ),
       ),
     ),
   };

@@ -1,7 +1,21 @@
 // Reading sentences aloud. A saved take leads straight to the next sentence, so each costs two presses.
 
 import { upload } from "./api.js";
-import { button, card, confirmed, count, duration, group, h, heading, pagedList, row, say, showProblem, speech } from "./dom.js";
+import {
+  button,
+  card,
+  confirmed,
+  count,
+  duration,
+  group,
+  h,
+  heading,
+  pagedList,
+  row,
+  say,
+  showProblem,
+  speech,
+} from "./dom.js";
 import { keepUnsaved, play, recordControl } from "./recorder.js";
 
 export function recordScreen(session, go) {
@@ -20,9 +34,18 @@ export function recordScreen(session, go) {
   const recorder = recordControl({
     label: "Record",
     working: "Saving…",
+    hint: instruction,
     async before() {
       if (!sentence()) throw new Error("Type a sentence first, then record it.");
-      if (attempt?.canRetry && !(await confirmed("Record it again?", "The recording that was not saved will be lost.", "Yes, record again"))) return false;
+      if (
+        attempt?.canRetry &&
+        !(await confirmed(
+          "Record it again?",
+          "The recording that was not saved will be lost.",
+          "Yes, record again",
+        ))
+      )
+        return false;
       forget();
       attempt = { fields: { text: sentence(), source: redoing?.source, replaces: redoing?.id } };
     },
@@ -32,7 +55,10 @@ export function recordScreen(session, go) {
     },
   });
   const retry = button("Try saving again", async () => (await save()).focus(), "primary");
-  const failed = row(retry, button("Listen to it", () => play(attempt.sound)));
+  const failed = row(
+    retry,
+    button("Listen to it", () => play(attempt.sound)),
+  );
   const skip = button("Skip this sentence", async () => {
     await session.change("POST", "/skipped", { text: session.person.prompt });
     forget();
@@ -90,7 +116,10 @@ export function recordScreen(session, go) {
       attempt.canRetry = ![400, 413].includes(error.status);
       keepUnsaved(failed, attempt.canRetry);
       draw();
-      showProblem(attempt.canRetry ? `Not saved yet. Your recording is still here. ${error.message}` : error.message, recorder.control);
+      showProblem(
+        attempt.canRetry ? `Not saved yet. Your recording is still here. ${error.message}` : error.message,
+        recorder.control,
+      );
       return attempt.canRetry ? retry : recorder.control;
     }
     redoing = undefined;
@@ -101,7 +130,8 @@ export function recordScreen(session, go) {
   }
 
   function redo(take) {
-    if (attempt?.canRetry) throw new Error("One recording is not saved yet. Save that first, or record it again.");
+    if (attempt?.canRetry)
+      throw new Error("One recording is not saved yet. Save that first, or record it again.");
     redoing = take;
     forget();
     say(`Record this again: ${take.text}`);
@@ -128,18 +158,23 @@ export function recordScreen(session, go) {
   function draw() {
     const person = session.person;
     const missing = person.sentences_missing;
-    const outlook = missing ? `${missing} more before you can train.` : "That is enough to train. More makes it better.";
+    const outlook = missing
+      ? `${missing} more before you can train.`
+      : "You can train now, though more helps a lot.";
     amount.textContent = `${count(person.recordings, "recording")}, ${duration(person.duration_s)} so far. ${outlook}`;
     bar.max = Math.max(1, person.recordings + (missing || person.prompts_left));
     bar.value = person.recordings;
     // The sentence must not change under someone who is reading it, or whose take of it is unsaved.
-    const text = (attempt?.sound || recorder.isBusy() ? attempt?.fields.text : null) ?? redoing?.text ?? person.prompt;
+    const text =
+      (attempt?.sound || recorder.isBusy() ? attempt?.fields.text : null) ?? redoing?.text ?? person.prompt;
     prompt.textContent = text ?? "";
     prompt.hidden = !text;
     ownField.hidden = Boolean(text);
-    if (redoing) instruction.textContent = "Say this again. The old recording stays until the new one is saved.";
-    else if (text) instruction.textContent = "Press Record, say this at your own pace, then press Stop.";
-    else instruction.textContent = "There are no more sentences to read. Type one of your own, then record it.";
+    if (redoing)
+      instruction.textContent = "Say it again. The old recording stays until the new one is saved.";
+    else if (text) instruction.textContent = "Press Record, say it at your own pace, then press Stop.";
+    else
+      instruction.textContent = "There are no more sentences to read. Type one of your own, then record it.";
     failed.hidden = !attempt?.failed;
     retry.hidden = !attempt?.canRetry;
     skip.hidden = Boolean(redoing) || !person.prompt || Boolean(attempt?.canRetry);
@@ -150,6 +185,6 @@ export function recordScreen(session, go) {
 
   recorder.control.setAttribute("aria-describedby", "prompt");
   session.watch(draw);
-  const reading = card(instruction, prompt, ownField, recorder.element, failed, row(skip, keep, unskip, train));
+  const reading = card(prompt, ownField, recorder.element, failed, row(skip, keep, unskip, train));
   return { element: h("div", {}, heading("Read aloud"), amount, bar, reading, listCard), refresh };
 }

@@ -7,7 +7,8 @@ const AS_IT_SOUNDS = { echoCancellation: false, noiseSuppression: false, autoGai
 const BITS_PER_S = 64000;
 const QUIETEST_DB = 60;
 const TROUBLES = {
-  NotAllowedError: "The browser may not use the microphone. Allow it for this page, next to the address, and try again.",
+  NotAllowedError:
+    "The browser may not use the microphone. Allow it for this page, next to the address, and try again.",
   NotFoundError: "No microphone was found. Plug one in and try again.",
 };
 
@@ -34,10 +35,14 @@ async function openMicrophone() {
   if (microphone?.stream.active) return microphone;
   closeMicrophone();
   if (!navigator.mediaDevices) {
-    throw new Error("Browsers allow a microphone only on the server's own computer, or at an https:// address.");
+    throw new Error(
+      "Browsers allow a microphone only on the server's own computer, or at an https:// address.",
+    );
   }
   const stream = await navigator.mediaDevices.getUserMedia({ audio: AS_IT_SOUNDS }).catch((error) => {
-    throw new Error(TROUBLES[error.name] ?? "The microphone could not be started. Another program may be using it.");
+    throw new Error(
+      TROUBLES[error.name] ?? "The microphone could not be started. Another program may be using it.",
+    );
   });
   const context = new AudioContext();
   const analyser = context.createAnalyser();
@@ -60,15 +65,18 @@ function loudness(analyser) {
 }
 
 /** A button that records. `before` may refuse by throwing or answering false, and `took` gets the sound. */
-export function recordControl({ label, working, before, took }) {
+export function recordControl({ label, working, hint, before, took }) {
   let recorder, finished;
   const control = button(label, () => (recorder ? stop() : start()), "primary large mic");
+  control.toggleAttribute("data-linger", true);
   const clock = h("span");
   const level = h("progress", { max: 1, value: 0, "aria-label": "Sound level", hidden: true });
 
   /** Nothing else can be pressed by mistake from the start of a take until it is dealt with. */
   function lockOthers() {
-    const others = [...document.querySelectorAll("nav button:enabled, main button:enabled")].filter((each) => each !== control);
+    const others = [...document.querySelectorAll("nav button:enabled, main button:enabled")].filter(
+      (each) => each !== control,
+    );
     for (const each of others) each.disabled = true;
     return () => others.forEach((each) => (each.disabled = false));
   }
@@ -84,9 +92,16 @@ export function recordControl({ label, working, before, took }) {
       starting.ondataavailable = (event) => parts.push(event.data);
       // It also stops if the microphone is unplugged, and what was said until then is kept.
       const stopped = new Promise((resolve) => (starting.onstop = resolve));
-      await Promise.race([new Promise((resolve) => ((starting.onstart = resolve), starting.start())), stopped]);
+      await Promise.race([
+        new Promise((resolve) => ((starting.onstart = resolve), starting.start())),
+        stopped,
+      ]);
       recorder = starting;
-      finished = follow(analyser, stopped.then(() => new Blob(parts, { type: parts[0]?.type })), unlock);
+      finished = follow(
+        analyser,
+        stopped.then(() => new Blob(parts, { type: parts[0]?.type })),
+        unlock,
+      );
     } catch (error) {
       unlock();
       throw error;
@@ -131,7 +146,7 @@ export function recordControl({ label, working, before, took }) {
   }
 
   return {
-    element: row(control, h("div", { class: "level" }, clock, level)),
+    element: row(control, hint, h("div", { class: "level" }, clock, level)),
     control,
     isBusy: () => Boolean(finished),
   };

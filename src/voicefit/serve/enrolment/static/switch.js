@@ -39,7 +39,9 @@ const groupOf = (element) => element.parentElement?.closest("[data-group]") ?? n
 
 function stops(inGroup) {
   const root = inGroup ?? document.querySelector("dialog[open]") ?? document.body;
-  return [...root.querySelectorAll(STOPS)].filter((each) => each.getClientRects().length && groupOf(each) === inGroup);
+  return [...root.querySelectorAll(STOPS)].filter(
+    (each) => each.getClientRects().length && groupOf(each) === inGroup,
+  );
 }
 
 function after(element, candidates) {
@@ -51,14 +53,19 @@ function step() {
   const inGroup = groupOf(current);
   const outer = stops(null);
   // While the microphone is on, the switch can only mean Stop.
-  const next = document.querySelector("[data-scan-only]") ?? (inGroup && after(current, stops(inGroup))) ?? after(current, outer);
+  const next =
+    document.querySelector("[data-scan-only]") ??
+    (inGroup && after(current, stops(inGroup))) ??
+    after(current, outer);
   (next ?? outer[0])?.focus();
   wait();
 }
 
 function wait(extraMs = 0) {
   clearTimeout(timer);
-  if (settings.scanning) timer = setTimeout(step, settings.scanMs + extraMs);
+  // A sentence must be read before Record is pressed, so the frame stays longer there.
+  const turns = document.activeElement.matches("[data-linger]") ? 3 : 1;
+  if (settings.scanning) timer = setTimeout(step, turns * settings.scanMs + extraMs);
 }
 
 function press() {
@@ -77,7 +84,9 @@ function swallow(event) {
 
 function setScanning(scanning) {
   configure({ scanning });
-  say(scanning ? "Scanning is on. Press your switch when the frame is on what you want." : "Scanning is off.");
+  say(
+    scanning ? "Scanning is on. Press your switch when the frame is on what you want." : "Scanning is off.",
+  );
 }
 
 export function listen() {
