@@ -41,6 +41,7 @@ def test_add_replace_roll_back_and_delete_by_the_api(served, adapters):
     for number, (folder, text) in enumerate(adapters, 1):
         reply = upload(served, "by api", folder)
         assert (reply.status_code, reply.json()["live"], served.text("by api")) == (201, number, text)
+    assert [len(list(each.cache.iterdir())) for each in served.context.library.versions("by api")] == [1, 1]
     assert served.http.post("/v1/adapters/by api/rollback").json()["live"] == 1
     assert served.text("by api") == adapters[0][1]
     assert served.http.post("/v1/adapters/by api/rollback").status_code == 409

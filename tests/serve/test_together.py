@@ -1,6 +1,8 @@
 """Requests that share the server give what they give alone, and wait their turn."""
 
+import gc
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -129,6 +131,19 @@ def test_a_filled_template_is_the_adapter_and_leaves_the_one_before_alone(
     losses = [view.loss(EXAMPLE) for view in [loader.load(folder)[0] for folder in folders]]
     assert losses == [load_adapter(base, folder)[0].model.loss(EXAMPLE) for folder in folders]
     assert losses[0] != losses[1]
+
+
+def test_a_dropped_adapter_is_freed_without_the_cycle_collector(tiny_base, adapters):
+    base = base_at(tiny_base())
+    view = Loader(base).load(adapters["lora"])[0]
+    gc.disable()
+    try:
+        base.decode_together([Clip(view, tiny.babble(0.1), DecodeOptions("en"))] * 2)
+        factors = [weakref.ref(down) for down, _, _ in view.decoder_updates.values()]
+        del view
+        assert factors and not any(factor() is not None for factor in factors)
+    finally:
+        gc.enable()
 
 
 def test_a_full_queue_is_429_and_a_client_that_leaves_frees_its_place(

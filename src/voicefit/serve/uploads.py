@@ -71,17 +71,21 @@ class CheckedAudio:
 def check_upload(data: bytes, max_duration_s: float) -> CheckedAudio:
     """Finds a recording damaged or too long before any of it is transcribed. It blocks."""
     with _refusing():
+        try:
+            samples = read_audio(data, max_duration_s=min(_KEPT_S, max_duration_s))
+            return CheckedAudio([samples], len(samples) / SAMPLE_RATE)
+        except AudioError as error:
+            if error.kind != "too-long":
+                raise
         with closing(Decoder(data)) as decoder:
             if (decoder.track.stated_s or 0) > max_duration_s + 1:
                 raise too_long(data, max_duration_s)
-        kept, length = [], 0
+        length = 0
         for block in stream_audio(data):
             length += len(block)
             if length > max_duration_s * SAMPLE_RATE:
                 raise too_long(data, max_duration_s)
-            if length <= _KEPT_S * SAMPLE_RATE:
-                kept.append(block)
-    return CheckedAudio(kept if length <= _KEPT_S * SAMPLE_RATE else stream_audio(data), length / SAMPLE_RATE)
+    return CheckedAudio(stream_audio(data), length / SAMPLE_RATE)
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 A change takes effect when a speaker's one index file is replaced, so readers need no lock.
 """
 
-import json
 import os
 import shutil
 import time
@@ -11,19 +10,18 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any
 
 from voicefit.errors import VoicefitError
 from voicefit.files import PARTIAL, atomic_file, atomic_folder, file_digest, write_json, writing
-from voicefit.recipe.settings import Settings
 from voicefit.store.card import CARD_FILE, BaseIdentity, read_card
 from voicefit.store.names import check_name, folder_name
 from voicefit.store.private import locked, private_folder, sync_folder
+from voicefit.store.records import Entry, Header, Index, damaged_record, read_record
 from voicefit.store.secrets import Tokens
 
 __all__ = ["Library", "NoSuchSpeaker", "Version", "check_name", "folder_name"]
 
-FORMAT_VERSION = 1
 _STORE_FILE, _INDEX_FILE = "store.json", "versions.json"
 
 
@@ -43,30 +41,7 @@ class Version:
     @property
     def cache(self) -> Path:
         """Where to keep what can be computed again from this version. It is deleted with the speaker."""
-        return self.folder.parent / "cache"
-
-
-class _Header(Settings):
-    format_version: Literal[1] = 1
-    base: BaseIdentity | None
-
-
-class _Entry(Settings):
-    number: int
-    digest: str
-    method: str
-    created: int
-    replaced: int | None  # the version that was live before it
-
-
-class _Index(Settings):
-    format_version: Literal[1] = 1
-    name: str
-    live: int
-    versions: tuple[_Entry, ...]
-
-
-_Record = TypeVar("_Record", _Header, _Index)
+        return self.folder.parent / "cache" / str(self.number)
 
 
 class Library:
@@ -76,11 +51,11 @@ class Library:
         self._adapters = root / "adapters"
 
     def exists(self) -> bool:
-        return _read(self.root / _STORE_FILE, _Header) is not None
+        return read_record(self.root / _STORE_FILE, Header) is not None
 
     def base(self) -> BaseIdentity | None:
         """The base that every adapter here was trained on."""
-        header = _read(self.root / _STORE_FILE, _Header)
+        header = read_record(self.root / _STORE_FILE, Header)
         return header.base if header else None
 
     def create(self) -> None:
@@ -95,7 +70,7 @@ class Library:
             private_folder(self._adapters)
             with self._lock():
                 if not self.exists():
-                    write_json(self.root / _STORE_FILE, _Header(base=None).model_dump(mode="json"))
+                    write_json(self.root / _STORE_FILE, Header(base=None).model_dump(mode="json"))
         with writing(self.root):
             if self.root.stat().st_mode & 0o077:
                 self.root.chmod(0o700)
@@ -111,7 +86,7 @@ class Library:
                     f"{_described(base)}. Give --base {bound.name}, or another --store."
                 )
             if bound != base:
-                write_json(self.root / _STORE_FILE, _Header(base=base).model_dump(mode="json"))
+                write_json(self.root / _STORE_FILE, Header(base=base).model_dump(mode="json"))
 
     def add(self, name: str, adapter: Path, prepare: Callable[[Version], None] | None = None) -> int:
         """Copies an adapter in as the speaker's next version, and makes it live. Returns its number.
@@ -123,7 +98,7 @@ class Library:
         with self._lock():
             bound = self.base()
             if bound is None:
-                write_json(self.root / _STORE_FILE, _Header(base=card.base).model_dump(mode="json"))
+                write_json(self.root / _STORE_FILE, Header(base=card.base).model_dump(mode="json"))
             elif bound.digest != card.base.digest:
                 raise VoicefitError(
                     f"This adapter was trained on {_described(card.base)}, and the store is for "
@@ -135,7 +110,7 @@ class Library:
             taken = [int(path.name) for path in home.iterdir() if path.name.isdecimal()]
             number = 1 + max([*taken, *(entry.number for entry in earlier)], default=0)
             _copy(adapter, home / str(number), [CARD_FILE, *card.files])
-            entry = _Entry(
+            entry = Entry(
                 number=number,
                 digest=file_digest(home / str(number) / CARD_FILE),
                 method=card.plan.method,
@@ -144,7 +119,7 @@ class Library:
             )
             if prepare is not None:
                 prepare(self._version(name, entry))
-            self._switch(_Index(name=name, live=number, versions=(*earlier, entry)))
+            self._switch(Index(name=name, live=number, versions=(*earlier, entry)))
         return number
 
     def live(self, name: str) -> Version | None:
@@ -164,7 +139,7 @@ class Library:
         found = []
         for path in self._adapters.glob(f"[!.]*/{_INDEX_FILE}"):
             with suppress(VoicefitError):
-                if index := _read(path, _Index):
+                if index := read_record(path, Index):
                     found.append(self._version(index.name, self._live_entry(index)))
         return sorted(found, key=lambda version: version.name)
 
@@ -238,8 +213,8 @@ class Library:
     def _home(self, name: str) -> Path:
         return self._adapters / folder_name(name)
 
-    def _index(self, name: str) -> _Index | None:
-        return _read(self._home(name) / _INDEX_FILE, _Index)
+    def _index(self, name: str) -> Index | None:
+        return read_record(self._home(name) / _INDEX_FILE, Index)
 
     def _require(self, name: str) -> None:
         for unfinished in self._adapters.glob(f"{PARTIAL}*"):  # a deletion that was killed
@@ -253,17 +228,17 @@ class Library:
             f"The store has no adapter named {name!r}. List the adapters to see their names."
         )
 
-    def _live_entry(self, index: _Index) -> _Entry:
+    def _live_entry(self, index: Index) -> Entry:
         for entry in index.versions:
             if entry.number == index.live:
                 return entry
-        raise _damaged(self._home(index.name) / _INDEX_FILE)
+        raise damaged_record(self._home(index.name) / _INDEX_FILE)
 
-    def _version(self, name: str, entry: _Entry) -> Version:
+    def _version(self, name: str, entry: Entry) -> Version:
         folder = self._home(name) / str(entry.number)
         return Version(name, entry.number, folder, entry.digest, entry.method, entry.created)
 
-    def _switch(self, index: _Index) -> None:
+    def _switch(self, index: Index) -> None:
         home = self._home(index.name)
         sync_folder(home)
         write_json(home / _INDEX_FILE, index.model_dump(mode="json"))
@@ -285,26 +260,6 @@ def _copy(source: Path, target: Path, files: list[str]) -> None:
                 shutil.copyfileobj(original, copy)
         read_card(scratch)  # the source may have changed meanwhile
         sync_folder(scratch)
-
-
-def _read(path: Path, kind: type[_Record]) -> _Record | None:
-    try:
-        values = json.loads(path.read_bytes())
-        if values["format_version"] > FORMAT_VERSION:
-            raise VoicefitError(f"{path} was written by a newer voicefit. Upgrade voicefit to open it.")
-        return kind.model_validate(values)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except OSError as error:
-        raise VoicefitError(f"Could not read {path}: {error.strerror}. Check its permissions.") from error
-    except (ValueError, KeyError, TypeError) as error:
-        raise _damaged(path) from error
-
-
-def _damaged(path: Path) -> VoicefitError:
-    return VoicefitError(
-        f"{path} is damaged. Restore it from a copy, or remove it and add the adapter again."
-    )
 
 
 def _described(base: BaseIdentity) -> str:
