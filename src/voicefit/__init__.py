@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from voicefit.corpus import convert, read_corpus, split
     from voicefit.errors import VoicefitError
+    from voicefit.exporting import export
     from voicefit.progress import Progress
     from voicefit.recipe import Recipe
     from voicefit.recognizer import Recognizer
@@ -27,6 +28,7 @@ __all__ = [
     "check",
     "convert",
     "evaluate",
+    "export",
     "read_corpus",
     "score",
     "select",
@@ -42,6 +44,7 @@ _HOMES = {
     "check": "runs.inspection",
     "convert": "corpus",
     "evaluate": "runs.evaluation",
+    "export": "exporting",
     "read_corpus": "corpus",
     "score": "scoring",
     "select": "runs.selecting",

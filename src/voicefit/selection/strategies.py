@@ -24,6 +24,7 @@ class Basket:
         self.durations, self.left = durations, budget
         self.clips: list[int] = []
         self._free = np.ones(len(durations), bool)
+        self.expected_clips = int(budget / durations.mean()) + 1
 
     def takes(self, clip: int) -> bool:
         return bool(self._free[clip] and self.durations[clip] <= self.left)
@@ -35,9 +36,6 @@ class Basket:
         self.clips.append(clip)
         self._free[clip] = False
         self.left -= int(self.durations[clip])
-
-    def expected_clips(self) -> int:
-        return int(self.left / self.durations.mean()) + 1
 
 
 def random(durations: Durations, budget: int, seed: int) -> list[int]:
@@ -51,7 +49,7 @@ def maxsim(pool: Vectors, centroids: Matrix, durations: Durations, budget: int) 
 
 def in_order(scores: NDArray[np.floating], durations: Durations, budget: int) -> list[int]:
     basket = Basket(durations, budget)
-    for clip in _ranked(scores, basket, basket.expected_clips()):
+    for clip in _ranked(scores, basket, basket.expected_clips):
         basket.add(clip)
     return basket.clips
 
@@ -64,7 +62,7 @@ def tscds(pool: Vectors, centroids: Matrix, durations: Durations, budget: int) -
     """
     basket, similarities = Basket(durations, budget), pool.similarities(centroids)
     speakers = range(len(centroids))
-    rankings = [_ranked(row, basket, basket.expected_clips()) for row in similarities]
+    rankings = [_ranked(row, basket, basket.expected_clips // len(centroids) + 1) for row in similarities]
     wanted = [next(ranking, None) for ranking in rankings]
     had, taken_for = [0] * len(centroids), {}
     for share in (budget // len(centroids), budget):
@@ -142,9 +140,11 @@ def _ranked(scores: NDArray[np.floating], basket: Basket, expected: int) -> Iter
 
 def _best(scores: NDArray[np.floating], allowed: NDArray[np.bool_], count: int) -> Indices:
     """The first `count` allowed clips in falling order of score."""
-    clips = np.flatnonzero(allowed)
-    if len(clips) > 64 * count:  # a sample gives a bar that enough clips are sure to reach
-        clips = clips[scores[clips] >= np.partition(scores[clips[::16]], -count)[-count]]
+    sample, place = scores[::64][allowed[::64]], count // 32 + 2
+    bar = np.partition(sample, -place)[-place] if len(sample) > place else -np.inf
+    clips = np.flatnonzero(allowed & (scores >= bar))  # about twice as many as are wanted
+    if len(clips) < count:
+        clips = np.flatnonzero(allowed)
     if len(clips) > count:
         among = scores[clips]
         clips = clips[among >= np.partition(among, -count)[-count]]
