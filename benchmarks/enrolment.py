@@ -8,20 +8,15 @@ The server never sees the test corpus before training. It exits 1 unless an adap
 
 import argparse
 import json
-import os
-import re
-import secrets
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import httpx2
-from measuring import DATA
+from measuring import DATA, serving
 
 from voicefit.corpus import Utterance, load_audio, read_corpus, require_clean, with_duration
 from voicefit.scoring import Reference, Score, compare, score_system
@@ -29,40 +24,6 @@ from voicefit.serve.enrolment.sound import as_wav
 
 NAME = "speaker"
 OWN = f"/v1/speakers/{NAME}"
-
-
-@contextmanager
-def server(base: str, store: Path, recipe: Path | None) -> Iterator[httpx2.Client]:
-    key = secrets.token_urlsafe()
-    command = [
-        sys.executable,
-        "-m",
-        "voicefit",
-        "serve",
-        "--base",
-        base,
-        "--store",
-        str(store),
-        "--port",
-        "0",
-    ]
-    with tempfile.NamedTemporaryFile() as output:
-        log = Path(output.name)
-        options = ["--recipe", str(recipe)] if recipe else []
-        process = subprocess.Popen(
-            [*command, *options], stderr=output, env=os.environ | {"VOICEFIT_API_KEY": key}
-        )
-        try:
-            while not (address := re.search(r"Listening on (\S+)\n", log.read_text())):
-                if process.poll() is not None:
-                    sys.exit(log.read_text())
-                time.sleep(0.5)
-            headers = {"Authorization": f"Bearer {key}"}
-            with httpx2.Client(base_url=address[1], headers=headers, timeout=600, trust_env=False) as http:
-                yield http
-        finally:
-            process.terminate()
-            process.wait()
 
 
 def answer(reply: httpx2.Response) -> dict[str, Any]:
@@ -134,9 +95,10 @@ def main() -> None:
     parser.add_argument("--store", type=Path, help="a new folder in which to keep the store")
     asked = parser.parse_args()
     clips, tests = clips_of(asked.train, asked.minutes), clips_of(asked.test, asked.test_minutes)
+    options = [f"--recipe={asked.recipe}"] if asked.recipe else []
     with (
         tempfile.TemporaryDirectory() as scratch,
-        server(asked.base, asked.store or Path(scratch), asked.recipe) as http,
+        serving(asked.base, asked.store or Path(scratch), options) as (http, _),
     ):
         base = answer(http.get("/v1/models"))["data"][0]["id"]
         refused = enrol(http, clips)

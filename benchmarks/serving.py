@@ -13,16 +13,11 @@ import json
 import os
 import random
 import re
-import secrets
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -32,15 +27,13 @@ from typing import Any
 import httpx2
 import numpy as np
 import psutil
+from measuring import AUTHORIZATION, KEY, serving
 from scipy.io import wavfile
 
 from voicefit.audio import SAMPLE_RATE
 from voicefit.corpus import load_audio, read_corpus, require_clean
 from voicefit.store.card import read_card
 from voicefit.store.library import Library
-
-KEY = secrets.token_urlsafe()
-AUTHORIZATION = {"Authorization": f"Bearer {KEY}"}
 
 
 @dataclass(frozen=True)
@@ -94,35 +87,6 @@ class Server:
 
     def metric(self, name: str) -> float:
         return float(re.search(rf"^voicefit_{name} (\S+)", self.http.get("/metrics").text, re.MULTILINE)[1])
-
-
-@contextmanager
-def running(base: str, store: Path, options: list[str]) -> Iterator[Server]:
-    command = [
-        sys.executable,
-        "-m",
-        "voicefit",
-        "serve",
-        "--base",
-        base,
-        "--store",
-        str(store),
-        "--port",
-        "0",
-    ]
-    log, env = store.with_suffix(".log"), os.environ | {"VOICEFIT_API_KEY": KEY}
-    with log.open("w") as file, subprocess.Popen([*command, *options], stderr=file, env=env) as process:
-        try:
-            while not (found := re.search(r"Listening on (http://\S+:(\d+))", log.read_text())):
-                if process.poll() is not None:
-                    raise RuntimeError(log.read_text())
-                time.sleep(0.2)
-            with httpx2.Client(
-                base_url=found[1], headers=AUTHORIZATION, timeout=300, trust_env=False
-            ) as client:
-                yield Server(int(found[2]), psutil.Process(process.pid), client)
-        finally:
-            process.terminate()
 
 
 def fill(server: Server, library: Library, adapter: Path, names: list[str]) -> None:
@@ -246,8 +210,9 @@ def main() -> None:
     }
     with (
         tempfile.TemporaryDirectory() as scratch,
-        running(card.base.name, Path(scratch, "store"), options) as server,
+        serving(card.base.name, Path(scratch, "store"), options) as (client, pid),
     ):
+        server = Server(client.base_url.port, psutil.Process(pid), client)
         started = time.perf_counter()
         fill(server, Library(Path(scratch, "store")), arguments.adapter, names)
         result["set_up_s"] = round(time.perf_counter() - started)

@@ -133,6 +133,14 @@ def test_bad_rows_stop_it_unless_skipped_and_nothing_is_replaced_unasked(select,
         select(out=pool)
 
 
+def test_the_target_needs_no_text_column_even_where_the_pools_is_named(select, pool, tmp_path):
+    write_rows(pool, [{"Satz": row.pop("text"), **row} for row in read_rows(pool)])
+    (tmp_path / "target.csv").write_text("File Name;Speaker\ntarget/0.wav;007\ntarget/1.wav;7\n")
+    selected = select(target=tmp_path / "target.csv", columns={"text": "Satz"})
+    assert [speaker.name for speaker in selected.choice.speakers] == ["007", "7"]
+    assert all(row.text for row in selected.utterances)
+
+
 def test_names_stay_text_in_the_report(select, pool):
     markup = "<img src=x>$^$"
     write_rows(

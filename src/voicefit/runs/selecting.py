@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from voicefit.corpus import Corpus, Fault, Utterance, read_corpus, write_manifest
+from voicefit.corpus.columns import checked_columns
 from voicefit.errors import VoicefitError
 from voicefit.files import require_writable, write_text
 from voicefit.progress import SILENT, Progress
@@ -132,7 +133,8 @@ def select_from(
     settings = recipe.select
     if not corpora:
         raise VoicefitError("There is nothing to choose from. Give at least one corpus.")
-    target = None if settings.target is None else read_corpus(settings.target, columns, channel)
+    but_text = {role: name for role, name in checked_columns(columns).items() if role != "text"}
+    target = None if settings.target is None else read_corpus(settings.target, but_text, channel)
     if settings.where is not None:  # before the slow part
         matching([row for corpus in corpora for row in corpus.utterances], settings.where)
     embedder = _embedder(recipe, progress) if target else None
