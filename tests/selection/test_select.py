@@ -139,6 +139,7 @@ def test_the_target_needs_no_text_column_even_where_the_pools_is_named(select, p
     selected = select(target=tmp_path / "target.csv", columns={"text": "Satz"})
     assert [speaker.name for speaker in selected.choice.speakers] == ["007", "7"]
     assert all(row.text for row in selected.utterances)
+    assert select(columns={"text": "Satz", "audio": "audio_filepath"}).utterances
 
 
 def test_names_stay_text_in_the_report(select, pool):

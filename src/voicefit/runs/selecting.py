@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from voicefit.corpus import Corpus, Fault, Utterance, read_corpus, write_manifest
 from voicefit.corpus.columns import checked_columns
+from voicefit.corpus.locate import is_audio_name
 from voicefit.errors import VoicefitError
 from voicefit.files import require_writable, write_text
 from voicefit.progress import SILENT, Progress
@@ -133,8 +134,7 @@ def select_from(
     settings = recipe.select
     if not corpora:
         raise VoicefitError("There is nothing to choose from. Give at least one corpus.")
-    but_text = {role: name for role, name in checked_columns(columns).items() if role != "text"}
-    target = None if settings.target is None else read_corpus(settings.target, but_text, channel)
+    target = None if settings.target is None else _read_target(Path(settings.target), columns, channel)
     if settings.where is not None:  # before the slow part
         matching([row for corpus in corpora for row in corpus.utterances], settings.where)
     embedder = _embedder(recipe, progress) if target else None
@@ -150,6 +150,12 @@ def report_of(manifest: Path) -> Path:
 
 def listed(paths: Paths) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths or ()]
+
+
+def _read_target(path: Path, columns: Mapping[str, str] | None, channel: int | None) -> Corpus:
+    """The columns were named for the pool. A target needs no text, and plain audio has no columns."""
+    named = {} if path.is_dir() or is_audio_name(path.name) else checked_columns(columns)
+    return read_corpus(path, {role: name for role, name in named.items() if role != "text"}, channel)
 
 
 def _embedder(recipe: Recipe, progress: Progress) -> "Embedder":
