@@ -31,6 +31,13 @@ def test_a_favoured_word_wins_a_close_call_only():
     assert run([[0, 0.99, 0.01], [1.0, 0, 0], [1.0, 0, 0]], DecodeOptions(words=("two",))).tokens == (1,)
 
 
+@pytest.mark.parametrize(("temperature", "share"), [(1, 0.75), (0.5, 0.9), (0, 1)])
+def test_a_temperature_draws_tokens_by_their_sharpened_odds(temperature, share):
+    torch.manual_seed(0)
+    table, options = [[0, 0.75, 0.25], [1.0, 0, 0], [1.0, 0, 0]], DecodeOptions(temperature=temperature)
+    assert np.mean([run(table, options).tokens == (1,) for _ in range(600)]) == pytest.approx(share, abs=0.05)
+
+
 def test_a_loop_stops_at_the_bound_and_ends_once_repeats_are_limited():
     table = [[0, 1.0, 0], [0.1, 0, 0.9], [0.1, 0.9, 0]]
     looping = run(table, DecodeOptions())

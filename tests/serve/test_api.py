@@ -48,6 +48,9 @@ def test_a_speaker_and_the_base_give_the_recognisers_text(served, create, alone)
     own, base = alone.transcribe(CLIP).text, alone.with_adapter(None).transcribe(CLIP).text
     assert own != base
     assert create(temperature=0, chunking_strategy="auto").text == own
+    sampled = create(temperature=1, response_format="verbose_json")
+    assert sampled.text != own
+    assert {segment.temperature for segment in sampled.segments} == {1}
     assert create(model=served.context.base).text == base
     assert create(response_format="text") == own + "\n"
 
@@ -141,7 +144,7 @@ def test_silence_gives_no_text(create):
 @pytest.mark.parametrize(
     ("fields", "param"),
     [
-        ({"temperature": 0.7}, "temperature"),
+        ({"temperature": 1.5}, "temperature"),
         ({"response_format": "diarized_json"}, "response_format"),
         ({"include": ["logprobs"]}, "include"),
         ({"timestamp_granularities": ["word"]}, "timestamp_granularities"),

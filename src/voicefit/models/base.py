@@ -39,6 +39,7 @@ class DecodeOptions:
     word_times: bool = False
     max_repeats: int | None = None  # of any run of tokens; set only to retry a loop
     prompt: str = ""  # text that came before the clip, in a family that `takes_prompt`
+    temperature: float = 0.0  # above 0, tokens are drawn by chance; only without a beam
 
 
 @dataclass(frozen=True)

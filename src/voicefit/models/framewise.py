@@ -85,6 +85,8 @@ class FramewiseModel(SpeechModel):
         return {name: self.network.get_parameter(name) for name in names}
 
     def check_options(self, options: DecodeOptions) -> None:
+        if options.temperature:
+            raise VoicefitError(f"{self.identity.name} cannot sample its text. Set the temperature to 0.")
         for word in options.words:
             if missing := sorted(self.unknown_characters(word)):
                 raise VoicefitError(

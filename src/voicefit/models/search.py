@@ -37,13 +37,15 @@ class _Steering:
     opening: dict[tuple[int, ...], set[int]]
     max_repeats: int | None
     longest: int  # of the keys of `favoured`
+    temperature: float
 
     @classmethod
     def of(cls, options: DecodeOptions, encode: Encode, encode_first: Encode | None) -> "_Steering":
         forms = [form for word in options.words for form in _forms(word)]
         favoured = _continuations([encode(form) for form in forms])
         opening = _continuations([encode_first(form) for form in forms] if encode_first else [])
-        return cls(favoured, opening, options.max_repeats, max(map(len, favoured), default=-1))
+        longest = max(map(len, favoured), default=-1)
+        return cls(favoured, opening, options.max_repeats, longest, options.temperature)
 
 
 def token_bound(samples: int) -> int:
@@ -118,7 +120,7 @@ def _continuations(words: Sequence[Sequence[int]]) -> dict[tuple[int, ...], set[
 
 
 def _steered(log_probabilities: Tensor, live: Sequence[Hypothesis], steering: Sequence[_Steering]) -> Tensor:
-    if not any(own.favoured or own.max_repeats is not None for own in steering):
+    if not any(own.favoured or own.temperature or own.max_repeats is not None for own in steering):
         return log_probabilities
     bonus = torch.zeros_like(log_probabilities)
     for row, hypothesis in enumerate(live):
@@ -132,4 +134,6 @@ def _steered(log_probabilities: Tensor, live: Sequence[Hypothesis], steering: Se
             for length in range(1, min(_LONGEST_LOOP, len(tokens) // max_repeats) + 1):
                 if tokens[-length * max_repeats :] == tokens[-length:] * max_repeats:
                     bonus[row, tokens[-length]] = -math.inf
+        if own.temperature:  # the highest score under Gumbel noise is a draw at that temperature
+            bonus[row] -= own.temperature * torch.empty_like(bonus[row]).exponential_().clamp(min=1e-30).log()
     return log_probabilities + bonus

@@ -16,6 +16,7 @@ def checked_options(
     words: Sequence[str] = (),
     word_times: bool = False,
     prompt: str = "",
+    temperature: float = 0.0,
 ) -> DecodeOptions:
     """A `language` of None or "auto" is detected."""
     if not 1 <= beam_size <= MAX_BEAM_SIZE:
@@ -29,6 +30,8 @@ def checked_options(
         )
     code = None if language in (None, "auto") else language_code(language or "")
     favoured = tuple(word.strip() for word in words if word.strip())
-    options = DecodeOptions(code, beam_size, favoured, word_times, prompt=prompt.strip())
+    options = DecodeOptions(
+        code, beam_size, favoured, word_times, prompt=prompt.strip(), temperature=temperature
+    )
     model.check_options(options)
     return options

@@ -1,5 +1,6 @@
 """The form of OpenAI's transcription request. A field that cannot be honoured is refused."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from starlette.datastructures import FormData
@@ -22,6 +23,7 @@ class Asked:
     granularities: tuple[str, ...]
     keywords: tuple[str, ...]
     stream: bool
+    temperature: float
 
 
 def parse(form: FormData) -> Asked:
@@ -32,10 +34,7 @@ def parse(form: FormData) -> Asked:
     kind = single.get("response_format", "json")
     if kind not in FORMATS:
         raise _refused("response_format", f"must be one of {', '.join(FORMATS)}")
-    if not _is_zero(single.get("temperature", "0")):
-        raise _refused(
-            "temperature", "must be 0 or left out: voicefit writes the likeliest text, and never samples"
-        )
+    temperature = _temperature(single.get("temperature", "0"))
     if single.get("chunking_strategy", "auto").strip('"') != "auto":
         raise _refused("chunking_strategy", "must be auto or left out: voicefit cuts at pauses by itself")
     stream = _TRUTH.get(single.get("stream", "false").lower())
@@ -57,7 +56,8 @@ def parse(form: FormData) -> Asked:
     if any(len(keyword) > _LONGEST_KEYWORD for keyword in keywords):
         raise _refused("keywords", f"may each have {_LONGEST_KEYWORD} characters at most")
     language, prompt = next(iter(languages), None), single.get("prompt", "")
-    return Asked(single["model"], language, prompt, kind, granularities or ("segment",), keywords, stream)
+    granularities = granularities or ("segment",)
+    return Asked(single["model"], language, prompt, kind, granularities, keywords, stream, temperature)
 
 
 def _values(form: FormData) -> dict[str, list[str]]:
@@ -79,11 +79,11 @@ def _values(form: FormData) -> dict[str, list[str]]:
     return values
 
 
-def _is_zero(text: str) -> bool:
-    try:
-        return float(text) == 0
-    except ValueError:
-        return False
+def _temperature(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise _refused("temperature", "must be a number from 0 to 1")
 
 
 def _refused(name: str, why: str) -> ApiError:

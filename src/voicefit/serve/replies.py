@@ -32,7 +32,8 @@ def reply(
         body |= {"task": "transcribe", "language": name, "duration": round(duration_s, 3)}
         if "segment" in asked.granularities:
             body["segments"] = [
-                _segment(index, each, model) for index, each in enumerate(transcript.segments)
+                _segment(index, each, model, asked.temperature)
+                for index, each in enumerate(transcript.segments)
             ]
         if "word" in asked.granularities:
             body["words"] = [word for each in transcript.segments for word in each.to_json()["words"]]
@@ -43,7 +44,7 @@ def event(value: object) -> str:
     return f"data: {json.dumps(value)}\n\n"
 
 
-def _segment(index: int, segment: Segment, model: SpeechModel) -> dict[str, Any]:
+def _segment(index: int, segment: Segment, model: SpeechModel, temperature: float) -> dict[str, Any]:
     own, text = segment.to_json(), segment.text.encode()
     del own["words"]
     return {
@@ -51,7 +52,7 @@ def _segment(index: int, segment: Segment, model: SpeechModel) -> dict[str, Any]
         "seek": round(100 * segment.start_s),
         **own,
         "tokens": model.token_ids(segment.text),
-        "temperature": 0.0,
+        "temperature": temperature,
         "avg_logprob": segment.log_probability,
         "compression_ratio": len(text) / len(zlib.compress(text)),
         "no_speech_prob": segment.no_speech,

@@ -40,6 +40,7 @@ class ParakeetTdt(Parakeet):
                 f"{self.identity.name} is a transducer, which voicefit decodes greedily: it takes no beam and "
                 "no words to favour. Leave those out, or choose a CTC base such as nvidia/parakeet-ctc-0.6b."
             )
+        super().check_options(options)
 
     def set_training(self, training: bool) -> None:
         self.network.decoder.lstm.train(
