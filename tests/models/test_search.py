@@ -26,6 +26,14 @@ def test_a_beam_finds_what_greedy_misses():
     assert run(TRAP, DecodeOptions(beam_size=2)).tokens == (2,)
 
 
+@pytest.mark.parametrize("beam_size", [2, 3])
+def test_unlikely_early_endings_do_not_cut_a_sure_text_short(beam_size):
+    table = np.full((7, 7), 0.001)
+    table[:, END] = 0.01
+    table[range(7), [1, 2, 3, 4, 5, 6, END]] = 0.98
+    assert run(table, DecodeOptions(beam_size=beam_size)).tokens == (1, 2, 3, 4, 5, 6)
+
+
 def test_a_favoured_word_wins_a_close_call_only():
     assert run(TRAP, DecodeOptions(words=("two",))).tokens == (2,)
     assert run([[0, 0.99, 0.01], [1.0, 0, 0], [1.0, 0, 0]], DecodeOptions(words=("two",))).tokens == (1,)

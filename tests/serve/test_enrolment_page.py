@@ -101,6 +101,7 @@ class Visitor:
         expect(self.page.locator("body:not([data-resting])")).to_be_attached()
 
     def reach(self, target):
+        expect(target).to_be_visible()
         expect(target).to_be_enabled()
         comes_before = "(each) => each.compareDocumentPosition(document.activeElement)"
         for _ in range(40):

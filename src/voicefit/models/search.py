@@ -98,13 +98,18 @@ def search(
                     kept.append((row, Hypothesis(clip, (*tokens, token), total, score)))
                 if len(kept) == width:
                     break
-            if len(ended[clip]) < width:
+            if len(ended[clip]) < width or (width > 1 and _still_leads(kept, ended[clip])):
                 rows += [row for row, _ in kept]
                 following += [hypothesis for _, hypothesis in kept]
         live = following
         if live:
             logits = step(rows, [hypothesis.tokens[-1] for hypothesis in live])
     return [max(found, key=lambda h: (h.finished, h.score / (len(h.tokens) + 1))) for found in ended]
+
+
+def _still_leads(kept: Sequence[tuple[int, Hypothesis]], ended: Sequence[Hypothesis]) -> bool:
+    """Unlikely hypotheses that end early must not use up the beam while a likelier one is being written."""
+    return bool(kept) and kept[0][1].score > max(hypothesis.score for hypothesis in ended)
 
 
 def _forms(word: str) -> set[str]:
