@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from voicefit.runs.selecting import select
     from voicefit.runs.workflow import adapt
     from voicefit.scoring import score
+    from voicefit.studies import preview_study, report_study, study
 
 __all__ = [
     "Progress",
@@ -29,10 +30,13 @@ __all__ = [
     "convert",
     "evaluate",
     "export",
+    "preview_study",
     "read_corpus",
+    "report_study",
     "score",
     "select",
     "split",
+    "study",
 ]
 
 _HOMES = {
@@ -45,10 +49,13 @@ _HOMES = {
     "convert": "corpus",
     "evaluate": "runs.evaluation",
     "export": "exporting",
+    "preview_study": "studies",
     "read_corpus": "corpus",
+    "report_study": "studies",
     "score": "scoring",
     "select": "runs.selecting",
     "split": "corpus",
+    "study": "studies",
 }
 
 

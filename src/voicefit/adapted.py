@@ -40,6 +40,14 @@ class Adapted:
         own = {name: tensor for method in self.methods for name, tensor in method.tensors().items()}
         return own | self.model.new_parameters()
 
+    @torch.no_grad()
+    def scale(self, strength: float) -> None:
+        """Moves the adapter back towards the base, which it would be at 0."""
+        if strength != 1:
+            for method in self.methods:
+                method.scale(strength)
+            self.model.refresh()
+
     def merged(self) -> dict[str, Tensor]:
         """The base's tensors that differ under this adapter. Load the base in fp32 to keep every digit."""
         weights: dict[str, Tensor] = dict(self.model.new_parameters())

@@ -46,6 +46,11 @@ class Blocks(Method):
             for name, parameter in block.named_parameters()
         }
 
+    def scale(self, strength: float) -> None:
+        for block in self._blocks.values():
+            for parameter in block.get_submodule("up").parameters():
+                parameter.mul_(strength)
+
     def merged(self) -> None:
         return None  # none of these is a linear map of one frame
 

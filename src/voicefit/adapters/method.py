@@ -41,6 +41,10 @@ class Method(ABC):
     def merged(self) -> dict[str, Tensor] | None:
         """The base's tensors that the method changes, with the change folded in; None if it cannot be."""
 
+    @abstractmethod
+    def scale(self, strength: float) -> None:
+        """Keeps this share of what the method changes in the base. Call it without gradients."""
+
     def peft_config(self) -> dict[str, Any] | None:
         """`adapter_config.json`, if stock PEFT can load this method."""
         return None

@@ -16,6 +16,13 @@ from voicefit.recipe import Plan
 from voicefit.sites import Site
 
 _NAME = "default"
+# The weights that an update is linear in. They start at zero, but for DoRA's magnitudes.
+_LINEAR_IN = {
+    "adalora": ("lora_E",),
+    "dora": ("lora_B", "lora_magnitude_vector"),
+    "loha": ("hada_w2_b",),
+    "vera": ("vera_lambda_b",),
+}
 
 
 class PeftMethod(Method):
@@ -30,6 +37,8 @@ class PeftMethod(Method):
                 layer.forward = MethodType(_lora_forward, layer)
         if plan.method == "vb-lora":
             _start_at_zero(network)
+        self._linear_in = _LINEAR_IN.get(plan.method, ("lora_B",))
+        self._magnitudes = {n: p.detach().clone() for n, p in network.named_parameters() if "magnitude" in n}
 
     def tensors(self) -> dict[str, Tensor]:
         state: dict[str, Tensor] = peft.get_peft_model_state_dict(
@@ -40,6 +49,13 @@ class PeftMethod(Method):
     def restore(self, tensors: Mapping[str, Tensor], config: Mapping[str, Any]) -> None:
         require_same(self.tensors(), tensors)  # PEFT only warns
         peft.set_peft_model_state_dict(self._peft, dict(tensors))
+
+    def scale(self, strength: float) -> None:
+        for name, weight in self._network.named_parameters():
+            if "vblora_vector_bank" in name:  # both factors are drawn from it
+                weight.mul_(math.sqrt(strength))
+            elif any(f".{kind}." in name for kind in self._linear_in):
+                weight.mul_(strength).add_(self._magnitudes.get(name, 0), alpha=1 - strength)
 
     def merged(self) -> dict[str, Tensor] | None:
         if self._quantized:

@@ -16,6 +16,7 @@ from voicefit.cli import (
     select,
     serve,
     split,
+    study,
     transcribe,
 )
 from voicefit.cli.console import err, printable
@@ -37,6 +38,7 @@ for command in (
     convert.convert,
     split.split,
     select.select,
+    study.study,
     export.export,
     serve.serve,
 ):

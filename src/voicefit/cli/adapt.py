@@ -114,6 +114,8 @@ def demo(
 
 
 def _show(run: Run, json: bool) -> None:
+    if not run.leads:
+        return
     if json:
         print_json(run.to_json())
     else:

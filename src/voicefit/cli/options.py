@@ -26,6 +26,14 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as on
 SkipBadRowsOption = Annotated[
     bool, typer.Option("--skip-bad-rows", help="List the rows that cannot be used, and go on without them.")
 ]
+WorkersOption = Annotated[
+    int | None,
+    typer.Option("--workers", help="Processes at once. Default: one, or all that fit on a cluster."),
+]
+RayOption = Annotated[
+    str | None,
+    typer.Option("--ray", metavar="ADDRESS", help="Work on a Ray cluster: its HOST:PORT, or auto."),
+]
 OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
 
 

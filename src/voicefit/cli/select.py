@@ -14,7 +14,9 @@ from voicefit.cli.options import (
     ColumnOption,
     JsonOption,
     OverwriteOption,
+    RayOption,
     SkipBadRowsOption,
+    WorkersOption,
     parse_columns,
 )
 from voicefit.cli.progress import ConsoleProgress
@@ -44,6 +46,8 @@ def select(
     seed: Annotated[int, typer.Option(help="Of random and metadata.")] = 0,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
+    workers: WorkersOption = None,
+    ray: RayOption = None,
     skip_bad_rows: SkipBadRowsOption = False,
     column: ColumnOption = None,
     channel: ChannelOption = None,
@@ -68,6 +72,8 @@ def select(
         seed=seed,
         device=device,
         precision=precision,
+        workers=workers,
+        ray=ray,
         skip_bad_rows=skip_bad_rows,
         columns=parse_columns(column),
         channel=channel,

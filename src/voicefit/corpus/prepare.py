@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -15,7 +15,7 @@ from voicefit.corpus.sound import audio_source, with_duration
 from voicefit.corpus.splitting import TRAIN, checked_shares, split_utterances
 from voicefit.corpus.utterance import Fault, Utterance
 from voicefit.errors import VoicefitError
-from voicefit.files import write_bytes
+from voicefit.files import refuse_to_replace, write_bytes
 
 _STALE_S = 0.1  # a stated duration this far from the audio's is more than rounding
 _SIGNATURES = {b"RIFF": ".wav", b"fLaC": ".flac", b"OggS": ".ogg", b"ID3": ".mp3", b"\xff": ".mp3"}
@@ -83,7 +83,7 @@ def convert(
         raise VoicefitError(
             f"The output is one JSON Lines file. Give a name such as {out.stem or 'all'}.jsonl."
         )
-    _refuse_to_replace([out], overwrite)
+    refuse_to_replace([out], overwrite)
     rows, faults = _measured_rows(data, columns, channel, skip_bad_rows)
     rows = _with_files(rows, out.parent.resolve() / f"{out.stem}_audio")
     write_manifest(out, rows)
@@ -114,19 +114,13 @@ def split(
     paths = {name: out / f"{name}.jsonl" for name in (TRAIN, "dev", "test")}
     if Path(data).resolve() in [path.resolve() for path in paths.values()]:
         raise VoicefitError(f"The split would replace {data}, which it is made from. Choose another folder.")
-    _refuse_to_replace(paths.values(), overwrite)
+    refuse_to_replace(paths.values(), overwrite)
     rows, faults = _measured_rows(data, columns, channel, skip_bad_rows)
     cut = split_utterances(rows, shares, seed, by)
     parts = {name: _with_files(part, out.resolve() / "audio") for name, part in cut.parts.items()}
     write_manifests({path: parts.get(name) for name, path in paths.items()})
     written = {name: Written.of(paths[name], part) for name, part in parts.items()}
     return SplitResult(written, cut.by, cut.notes, faults)
-
-
-def _refuse_to_replace(paths: Iterable[Path], overwrite: bool) -> None:
-    for path in paths:
-        if path.exists() and not overwrite:
-            raise VoicefitError(f"{path} exists. Choose another output, or pass --overwrite to replace it.")
 
 
 def _measured_rows(

@@ -6,6 +6,7 @@ from pathlib import Path
 from voicefit.corpus.collect import Collector
 from voicefit.corpus.columns import checked_columns
 from voicefit.corpus.formats.detect import read_any, shards
+from voicefit.corpus.locate import is_audio_name
 from voicefit.corpus.utterance import Corpus, Fault, Utterance
 from voicefit.errors import VoicefitError
 
@@ -35,6 +36,12 @@ def read_corpus(
             f"Could not read {error.filename or path}: {error.strerror or error}. Check the path."
         ) from error
     return collector.finish()
+
+
+def read_unlabelled(path: Path, columns: Mapping[str, str] | None, channel: int | None) -> Corpus:
+    """The columns were named for another corpus. This one needs no text, and plain audio has no columns."""
+    named = {} if path.is_dir() or is_audio_name(path.name) else checked_columns(columns)
+    return read_corpus(path, {role: name for role, name in named.items() if role != "text"}, channel)
 
 
 def require_clean(corpus: Corpus, advice: str = "") -> tuple[Utterance, ...]:

@@ -1,7 +1,8 @@
 """The unit of a corpus, a corpus, and a fault found in one."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -78,3 +79,9 @@ class Corpus:
     path: Path
     utterances: tuple[Utterance, ...]
     faults: tuple[Fault, ...] = ()
+
+
+def with_distinct_ids(numbered: Sequence[tuple[int, Utterance]]) -> list[Utterance]:
+    """Rows of several corpora. An id that two of them share gets its corpus's number before it."""
+    counts = Counter(row.id for _, row in numbered)
+    return [row if counts[row.id] == 1 else replace(row, id=f"{n}:{row.id}") for n, row in numbered]

@@ -23,7 +23,11 @@ class Compute:
     dtype: torch.dtype  # of matrix products; norms, residuals and trained weights stay in fp32
 
     def __str__(self) -> str:
-        return f"{self.device.type}, {'bf16' if self.dtype == torch.bfloat16 else 'fp32'}"
+        return f"{self.device.type}, {self.precision}"
+
+    @property
+    def precision(self) -> str:
+        return "bf16" if self.dtype == torch.bfloat16 else "fp32"
 
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
@@ -34,6 +38,14 @@ class Compute:
             trim_threshold, top_pad, most_mappings = -1, -2, -4
             for option, size in ((trim_threshold, 2**31 - 1), (top_pad, 2**26), (most_mappings, 0)):
                 ctypes.CDLL(None).mallopt(option, size)
+
+    def used_bytes(self) -> int:
+        """What this process holds on the device just now."""
+        if self.device.type == "cuda":
+            return torch.cuda.memory_reserved(self.device)
+        if self.device.type == "mps":
+            return torch.mps.driver_allocated_memory()
+        return int(psutil.Process().memory_info().rss)
 
     def memory_bytes(self) -> int:
         if self.device.type == "cuda":

@@ -7,6 +7,8 @@ from voicefit.errors import VoicefitError, unknown
 from voicefit.recipe.settings import Parts, Recipe, Settings, Targets
 
 DEFAULT_METHOD = "lora"
+WHISPER_STRENGTH = 0.6
+_SCALED_BACK = ("lora", "gc-lora+lora", "dora", "qlora")
 _SHAPE = ("parts", "targets", "rank", "alpha")
 _BLOCK = ("kernel", "gate", "convolution", "norm_groups")
 
@@ -107,6 +109,13 @@ def resolve(recipe: Recipe, has_decoder: bool = True) -> Plan:
 
 def learning_rate(recipe: Recipe, plan: Plan, family: str) -> float:
     return recipe.learning_rate or METHODS[plan.method].learning_rate * FAMILIES[family].rate_scale
+
+
+def strength(recipe: Recipe, plan: Plan, family: str) -> float:
+    """Scaled back only where that has been measured: Whisper, under the methods that change it most."""
+    return recipe.strength or (
+        WHISPER_STRENGTH if family == "whisper" and plan.method in _SCALED_BACK else 1.0
+    )
 
 
 def epochs(recipe: Recipe, clips: int, family: str) -> int:

@@ -19,8 +19,8 @@ PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets"
 
 def load_recipe(source: Recipe | str | Path | None = None, settings: Mapping[str, Any] = {}) -> Recipe:
     """`source` is a recipe, a preset's name or a file. A key of `settings` may be dotted: `augment.noise`."""
-    values = _flat(_read(source)) | _flat(settings)
-    valid = list(_flat(Recipe().model_dump()))
+    values = flat_settings(_read(source)) | flat_settings(settings)
+    valid = list(flat_settings(Recipe().model_dump()))
     nested: dict[str, Any] = {}
     for key, value in values.items():
         if key not in valid:
@@ -48,7 +48,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         if not equals:
             raise VoicefitError(f"--set {assignment} has no value. Write it as KEY=VALUE, such as epochs=3.")
         is_toml = value.startswith(("[", '"'))
-        settings[key] = _toml(f"value = {value}", f"--set {assignment}")["value"] if is_toml else value
+        settings[key] = parse_toml(f"value = {value}", f"--set {assignment}")["value"] if is_toml else value
     return settings
 
 
@@ -60,23 +60,25 @@ def _read(source: Recipe | str | Path | None) -> dict[str, Any]:
     path = PRESETS.get(str(source), Path(source))
     if not path.is_file():
         raise VoicefitError(f"No recipe file {source}. Give a TOML file, or a preset: {', '.join(PRESETS)}.")
-    values = _flat(_toml(read_text(path), str(path)))
+    values = flat_settings(parse_toml(read_text(path), str(path)))
     if isinstance(target := values.get("select.target"), str):
         values["select.target"] = str(path.resolve().parent / target)
     return values
 
 
-def _toml(text: str, where: str) -> dict[str, Any]:
+def parse_toml(text: str, where: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise VoicefitError(f"{where} is not valid TOML: {error}. Text values need quotes.") from None
 
 
-def _flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flat_settings(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, BaseModel):
             value = value.model_dump(exclude_unset=True)
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+        flat |= (
+            flat_settings(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+        )
     return flat

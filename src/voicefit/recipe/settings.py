@@ -1,6 +1,6 @@
 """The settings of a run. They name roles, never module paths."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -11,6 +11,8 @@ DEFAULT_BASE = "openai/whisper-small"
 
 Parts = Literal["encoder", "decoder", "both"]
 Targets = Literal["output", "query-value", "attention", "attention-ff"]
+
+MACHINE_SETTINGS = {"device", "micro_batch_s", "activation_checkpointing"}  # a run may resume with others
 
 
 class Settings(BaseModel):
@@ -50,17 +52,20 @@ class Recipe(Settings):
     batch_size: int = Field(default=16, ge=1, le=4096)
     warmup: float = Field(default=0.1, ge=0, lt=1)
     weight_decay: float = Field(default=0.01, ge=0)
+    strength: float | None = Field(default=None, gt=0, le=1)  # the share of the trained change that is kept
     checkpoint: Literal["best", "last"] = "best"
     patience: int = Field(default=4, ge=1)
 
     # What it learns from
     select: Selection = Selection()
+    minutes: Annotated[float, Field(gt=0)] | Literal["all"] = "all"
     style: Literal["auto", "keep", "sentence"] = "auto"
     join: float = Field(default=0.25, ge=0, le=1)
     noise_clips: bool = True
     augment: Augmentation = Augmentation()
     dev_share: float = Field(default=0.1, gt=0, lt=0.5)
     test_share: float = Field(default=0.15, gt=0, lt=0.5)
+    split_seed: int | None = Field(default=None, ge=0, lt=2**32)  # None: the seed
     skip_bad_rows: bool = False
     normalizer: str = "default"
 

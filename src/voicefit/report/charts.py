@@ -75,6 +75,13 @@ def chart(description: str, height_in: float, draw: Callable[[Axes], None]) -> M
     return opening.format(description, WIDTH_IN * 72, height_in * 72) + Markup(drawing)
 
 
+def as_file(inline: Markup) -> str:
+    """A chart as an SVG file of its own, legible on a dark page too."""
+    spaces = 'xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink"'
+    opening = f'<svg {spaces} width="{WIDTH_IN * 100:g}" style="background: white"'
+    return str(inline).replace('<svg class="chart"', opening, 1).replace("'DejaVu Sans'", "sans-serif")
+
+
 def rate_axis(axis: Axis, label: str) -> None:
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(lambda rate, _: f"{rate * 100:g}%")

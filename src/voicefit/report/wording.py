@@ -26,6 +26,10 @@ def duration(duration_s: float) -> str:
     return f"{duration_s / 60:.1f} min" if duration_s < 7200 else f"{duration_s / 3600:,.1f} h"
 
 
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"
+
+
 def count(number: int, noun: str = "") -> str:
     """For example "1,160", "1 clip" or "1,160 clips"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}" if noun else f"{number:,}"

@@ -1,15 +1,17 @@
 """From the corpora that a user names to the sets that a run uses."""
 
 import re
-from collections import Counter
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Literal
 
 from voicefit.corpus import Corpus, Fault, Utterance, language_code, read_corpus, split_utterances
 from voicefit.corpus.checks import CheckedCorpus, Role, check_corpora
 from voicefit.corpus.read import describe
+from voicefit.corpus.utterance import with_distinct_ids
 from voicefit.errors import VoicefitError
 from voicefit.files import json_digest
 from voicefit.models import DecodeOptions, SpeechModel
@@ -44,6 +46,11 @@ class DataSet:
         return json_digest(
             [(u.id, self.digests[u.id], u.text, u.speaker, u.language) for u in self.utterances]
         )
+
+    @property
+    def reference_digest(self) -> str:
+        """Equal for sets whose scores can be paired. Not every base is told the language."""
+        return json_digest(sorted((u.id, self.digests[u.id], u.text, u.speaker) for u in self.utterances))
 
 
 @dataclass(frozen=True)
@@ -94,8 +101,12 @@ def prepare(
     if cut := {use: share for use, share in shares.items() if use not in uses}:
         tests = [each for each in sets if each.use == "test"]
         by = _basis_like(tests[0], train) if tests else "auto"
-        train, parts = _held_out(train, written, cut, recipe.seed, by, notes)
+        seed = recipe.seed if recipe.split_seed is None else recipe.split_seed
+        train, parts = _held_out(train, written, cut, seed, by, notes)
         sets += parts
+    if recipe.minutes != "all":
+        train = _first_minutes(train, recipe.minutes, recipe.seed)
+        notes.append(f"Training takes a random {recipe.minutes:g} min of the data, as minutes asks.")
     dev = replace(next(each for each in sets if each.use == "dev"), name="dev")
     held_out = _named([each for use in ("test", "retain") for each in sets if each.use == use])
     languages = {utterance.language for utterance in train.utterances}
@@ -186,15 +197,28 @@ def _held_out(
     return replace(train, utterances=tuple(row for row in train.utterances if row.id not in taken)), parts
 
 
+def _first_minutes(train: DataSet, minutes: float, seed: int) -> DataSet:
+    """The start of one random order, so that fewer minutes are always part of more."""
+    order = sorted(train.utterances, key=lambda row: json_digest([seed, row.id]))
+    ends_s = list(accumulate(row.duration_s or 0 for row in order))
+    if 60 * minutes > ends_s[-1]:
+        raise VoicefitError(
+            f"minutes={minutes:g} is more than the {ends_s[-1] / 60:.2f} min left to train on once any development "
+            "and test data is held out. Give fewer, or minutes=all."
+        )
+    taken = {row.id: row for row in order[: bisect_right(ends_s, 60 * minutes)]}
+    if not any(row.text for row in taken.values()):
+        raise VoicefitError(f"minutes={minutes:g} is too little for a clip of speech. Give more.")
+    return replace(train, utterances=tuple(row for row in train.utterances if row.id in taken))
+
+
 def _pooled(corpora: Sequence[CheckedCorpus]) -> DataSet:
-    """An id that two corpora share gets the corpus's number before it."""
-    counts = Counter(utterance.id for corpus in corpora for utterance in corpus.utterances)
-    utterances, digests = [], {}
-    for number, corpus in enumerate(corpora, 1):
-        for utterance in corpus.utterances:
-            id_ = utterance.id if counts[utterance.id] == 1 else f"{number}:{utterance.id}"
-            utterances.append(replace(utterance, id=id_))
-            digests[id_] = corpus.digests[utterance.id]
+    numbered = [(number, row) for number, corpus in enumerate(corpora, 1) for row in corpus.utterances]
+    utterances = with_distinct_ids(numbered)
+    digests = {
+        pooled.id: corpora[number - 1].digests[row.id]
+        for pooled, (number, row) in zip(utterances, numbered, strict=True)
+    }
     return DataSet("train", "train", tuple(sorted(utterances, key=lambda utterance: utterance.id)), digests)
 
 

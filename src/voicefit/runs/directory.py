@@ -27,26 +27,15 @@ class RunDirectory:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        with writing(self.path):
-            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = FileLock(self.path / ".lock")
-            try:
-                lock.acquire(blocking=False)
-            except Timeout:
-                raise VoicefitError(
-                    f"Another run is using {self.path}. Wait, or choose another --out."
-                ) from None
-        try:
+        with held_alone(self.path, "run"):
             self.publish()  # in case the last run was killed while doing so
             self._refuse_foreign_files()
             yield
-        finally:
-            lock.release()
 
     def _refuse_foreign_files(self) -> None:
         """Only the files that a run's record lists are ours to replace."""
         record = self.path / RECORD
-        own = _read(record).get("files") if record.exists() else []
+        own = read_run(record).get("files") if record.exists() else []
         foreign = [RECORD] if own is None else []
         if self._overwrite or not record.exists():
             foreign += sorted(set(_files(self.path, _OUTPUTS)) - set(own or ()))
@@ -69,14 +58,14 @@ class RunDirectory:
         """The record of the run finished here, which must agree with `same`. None if a new one may start."""
         if self._overwrite or not (self.path / RECORD).exists():
             return None
-        record = _read(self.path / RECORD)
+        record = read_run(self.path / RECORD)
         if any(record.get(key) != value for key, value in same.items()):
             raise VoicefitError(f"{self.path} holds a finished run with other data or settings. {_ASK}")
         return record
 
     def begin(self, identity: str) -> None:
         """Keeps an earlier start of the same run, to resume it."""
-        resumes = self._claim.exists() and _read(self._claim).get("identity") == identity
+        resumes = self._claim.exists() and read_run(self._claim).get("identity") == identity
         if not resumes and self.checkpoint.exists() and not self._overwrite:
             raise VoicefitError(
                 f"{self.path} holds an unfinished run with other data or settings. "
@@ -97,7 +86,7 @@ class RunDirectory:
         """Can be repeated from any point. The record moves last, so it never describes other files."""
         with writing(self.path):
             if (self.work / RECORD).exists() and self._claim.exists():
-                outputs = {name.partition("/")[0] for name in _read(self.work / RECORD)["files"]}
+                outputs = {name.partition("/")[0] for name in read_run(self.work / RECORD)["files"]}
                 (self.path / RECORD).unlink(missing_ok=True)
                 self.checkpoint.unlink(missing_ok=True)
                 for name in _OUTPUTS:
@@ -111,6 +100,22 @@ class RunDirectory:
                 _remove(self.work)
 
 
+@contextmanager
+def held_alone(path: Path, what: str) -> Iterator[None]:
+    """Makes a private folder, and keeps any other `what` out of it."""
+    with writing(path):
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = FileLock(path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise VoicefitError(f"Another {what} is using {path}. Wait, or choose another --out.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def _files(folder: Path, names: Sequence[str]) -> list[str]:
     """The files at or under those names, but for what a failed write or the Finder leaves."""
     paths = (path for name in names for path in (folder / name, *(folder / name).rglob("*")))
@@ -120,7 +125,7 @@ def _files(folder: Path, names: Sequence[str]) -> list[str]:
     )
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_run(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(read_text(path)))
     except (ValueError, TypeError) as error:

@@ -5,10 +5,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from voicefit.adapted import Adapted, fresh_adapter, load_adapter, save_adapter
 from voicefit.adapters import can_merge
 from voicefit.corpus import write_manifest
 from voicefit.corpus.read import describe
+from voicefit.errors import VoicefitError
 from voicefit.files import write_text
 from voicefit.models import SpeechModel, load_model, save_as_base
 from voicefit.models.portable import portable_kind
@@ -16,6 +19,7 @@ from voicefit.progress import SILENT, Progress, describe_duration
 from voicefit.recipe import defaults
 from voicefit.report import render_run
 from voicefit.report.summary import RunSummary, SetResult, SetSummary
+from voicefit.report.wording import count, megabytes
 from voicefit.runs.data import DataSet, RunData
 from voicefit.runs.directory import RunDirectory
 from voicefit.runs.hypotheses import Heard, recognise, recognise_with_base, score_hypotheses, write_hypotheses
@@ -23,7 +27,7 @@ from voicefit.runs.result import checkpoint_notes, result_json, spelling_notes, 
 from voicefit.runs.selecting import Selected
 from voicefit.runs.start import Start
 from voicefit.scoring import ErrorCounts, Score, compare
-from voicefit.training import Batches, History, train
+from voicefit.training import Batches, History, Team, train
 
 _WARNINGS_SHOWN = 5
 
@@ -31,11 +35,15 @@ _WARNINGS_SHOWN = 5
 class Job:
     """Each step can be repeated after a kill."""
 
-    def __init__(self, start: Start, data: RunData, directory: RunDirectory, progress: Progress) -> None:
+    def __init__(
+        self, start: Start, data: RunData, directory: RunDirectory, progress: Progress, team: Team
+    ) -> None:
+        self.team = team
         self.start, self.recipe, self.data, self.progress = start, start.recipe, data, progress
         self.work, self.checkpoint = directory.work, directory.checkpoint
         self.epochs = defaults.epochs(self.recipe, len(data.train.utterances), start.family)
         self.learning_rate = defaults.learning_rate(self.recipe, start.plan, start.family)
+        self.strength = defaults.strength(self.recipe, start.plan, start.family)
         self.trainable_parameters = 0
 
     def record_data(self, selected: Selected | None) -> None:
@@ -63,11 +71,16 @@ class Job:
         adapted = fresh_adapter(
             base, plan, self.recipe.window, base.vocabulary_for(texts), self.recipe.seed, steps
         )
+        if self.strength != 1 and (self.start.from_scratch or adapted.model.new_parameters()):
+            raise VoicefitError(
+                f"{self.recipe.base} gets new weights for this text, so there is no base to scale back to. "
+                "Leave out the strength."
+            )
         self.trainable_parameters = sum(weight.numel() for weight in adapted.trainable().values())
-        size = _megabytes(sum(tensor.nbytes for tensor in adapted.tensors().values()))
+        size = megabytes(sum(tensor.nbytes for tensor in adapted.tensors().values()))
         self.progress.say(
             f"Method {plan.method}: {self.trainable_parameters:,} trainable parameters, {size} on disk; "
-            f"{self.epochs} epochs on {base.compute}."
+            f"{self.epochs} epochs on {self._device}."
         )
         if not can_merge(plan):
             way = "exports only to ONNX" if portable_kind(type(base)).has_graphs else "cannot be exported"
@@ -85,9 +98,16 @@ class Job:
 
         batches = Batches(self.data.train.utterances, adapted.model, self.recipe, self.epochs)
         history = train(
-            adapted, batches, self.recipe, self.learning_rate, evaluate, self.checkpoint, self.progress
+            adapted,
+            batches,
+            self.recipe,
+            self.learning_rate,
+            evaluate,
+            self.checkpoint,
+            self.progress,
+            self.team,
         )
-        if not self._output.exists():
+        if self.team.leads and not self._output.exists():
             if self.start.from_scratch:
                 save_as_base(adapted.model, self._output)
             else:
@@ -136,9 +156,10 @@ class Job:
             data=[_summary(each) for each in self.data.sets],
             facts=[
                 ("Trainable parameters", f"{self.trainable_parameters:,}"),
-                ("Size on disk", _megabytes(size)),
+                ("Size on disk", megabytes(size)),
                 ("Training time", describe_duration(history.seconds)),
-                ("Device", str(self.start.compute)),
+                ("Peak memory", f"{history.peak_bytes / 1e9:,.1f} GB"),
+                ("Device", self._device),
             ],
             notes=[*self.data.notes, *choice, *spelling_notes(results)],
             warnings=self.data.warnings,
@@ -149,11 +170,16 @@ class Job:
         return {
             **{key: first[key] for key in ("verdict", "base", "adapted", "comparison")},
             "summary": summary.verdict_text,
-            "sets": [result_json(result) for result in results],
+            "sets": [
+                result_json(result) | {"digest": each.reference_digest}
+                for result, each in zip(results, self.data.held_out, strict=True)
+            ],
             "trainable_parameters": self.trainable_parameters,
             "adapter_bytes": size,
             "train_clips": history.clips,
             "train_seconds": history.seconds,
+            "peak_memory_bytes": history.peak_bytes,
+            "device": self._device,
             "chosen_step": history.chosen_step,
             "dev_curve": summary.dev_curve,
             "losses": history.losses,
@@ -165,6 +191,12 @@ class Job:
         }
 
     @property
+    def _device(self) -> str:
+        compute, size = self.start.compute, self.team.size
+        threads = f", {count(torch.get_num_threads(), 'thread')}" if compute.device.type == "cpu" else ""
+        return f"{compute}{threads}" + (f", in each of {size} processes" if size > 1 else "")
+
+    @property
     def _output(self) -> Path:
         return self.work / ("model" if self.start.from_scratch else "adapter")
 
@@ -174,7 +206,7 @@ class Job:
         plan = self.start.plan
         shape = plan.model_dump(include={"method", *defaults.METHODS[plan.method].settable})
         found = {"learning_rate": self.learning_rate, "epochs": self.epochs, "language": self.data.language}
-        values = self.recipe.model_dump(mode="json") | shape | found
+        values = self.recipe.model_dump(mode="json") | shape | found | {"strength": self.strength}
         if self.recipe.select.budget is None:
             del values["select"]
         return {key: value for key, value in values.items() if value is not None}
@@ -188,7 +220,3 @@ def _summary(data: DataSet) -> SetSummary:
     speakers = {utterance.speaker for utterance in data.utterances if utterance.speaker}
     duration_s = sum(utterance.duration_s or 0 for utterance in data.utterances)
     return SetSummary(data.name, data.use, len(data.utterances), duration_s, len(speakers))
-
-
-def _megabytes(size: int) -> str:
-    return f"{size / 1e6:,.1f} MB"

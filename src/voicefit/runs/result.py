@@ -15,6 +15,7 @@ class Run:
 
     folder: Path
     record: Mapping[str, Any]
+    leads: bool = True  # False in all but one of the processes that `torchrun` started
 
     @property
     def verdict(self) -> Verdict | None:

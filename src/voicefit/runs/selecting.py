@@ -1,17 +1,16 @@
 """`select`: choose training data under a budget, and say what was chosen. `adapt` does the same."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from voicefit.corpus import Corpus, Fault, Utterance, read_corpus, write_manifest
-from voicefit.corpus.columns import checked_columns
-from voicefit.corpus.locate import is_audio_name
+from voicefit.corpus.read import read_unlabelled
+from voicefit.corpus.utterance import with_distinct_ids
 from voicefit.errors import VoicefitError
-from voicefit.files import require_writable, write_text
+from voicefit.files import refuse_to_replace, require_writable, write_text
 from voicefit.progress import SILENT, Progress
 from voicefit.recipe import DEFAULT_BASE, Recipe, load_recipe
 from voicefit.report.composition import compositions
@@ -19,6 +18,7 @@ from voicefit.report.selection import render_selection
 from voicefit.selection.choosing import Choice, choose
 from voicefit.selection.filters import matching
 from voicefit.selection.pool import Pool, gather
+from voicefit.workers import Workers
 
 if TYPE_CHECKING:
     from voicefit.selection.embedders import Embedder
@@ -35,10 +35,7 @@ class Selected:
 
     @property
     def utterances(self) -> list[Utterance]:
-        """An id that two corpora share gets the corpus's number before it."""
-        counts = Counter(clip.utterance.id for clip in self.choice.clips)
-        rows = ((clip.source + 1, clip.utterance) for clip in self.choice.clips)
-        return [row if counts[row.id] == 1 else replace(row, id=f"{n}:{row.id}") for n, row in rows]
+        return with_distinct_ids([(clip.source + 1, clip.utterance) for clip in self.choice.clips])
 
     @property
     def skipped(self) -> Sequence[Fault]:
@@ -96,6 +93,8 @@ def select(
     overwrite: bool = False,
     device: str = "auto",
     precision: str = "auto",
+    workers: int | None = None,
+    ray: str | None = None,
     progress: Progress = SILENT,
     **settings: Any,
 ) -> Selected:
@@ -111,11 +110,10 @@ def select(
     if out.resolve() in [path.resolve() for each in (pool, target, test) for path in listed(each)]:
         raise VoicefitError(f"The choice would replace {out}, which it is made from. Choose another --out.")
     for path in (out, report_of(out)):
-        if path.exists() and not overwrite:
-            raise VoicefitError(f"{path} exists. Choose another --out, or pass --overwrite to replace it.")
+        refuse_to_replace([path], overwrite)
         require_writable(path)
     corpora, held_out = ([read_corpus(path, columns, channel) for path in listed(p)] for p in (pool, test))
-    selected = select_from(corpora, held_out, recipe, columns, channel, progress)
+    selected = select_from(corpora, held_out, recipe, columns, channel, progress, Workers(workers, ray=ray))
     report = selected.report()
     write_manifest(out, selected.utterances)
     write_text(report_of(out), report)
@@ -129,19 +127,20 @@ def select_from(
     columns: Mapping[str, str] | None,
     channel: int | None,
     progress: Progress,
+    workers: Workers | None = None,
 ) -> Selected:
     """No clip of the target is chosen, and no clip or speaker of the `held_out` corpora."""
     settings = recipe.select
     if not corpora:
         raise VoicefitError("There is nothing to choose from. Give at least one corpus.")
-    target = None if settings.target is None else _read_target(Path(settings.target), columns, channel)
+    target = None if settings.target is None else read_unlabelled(Path(settings.target), columns, channel)
     if settings.where is not None:  # before the slow part
         matching([row for corpus in corpora for row in corpus.utterances], settings.where)
     embedder = _embedder(recipe, progress) if target else None
     pool = gather(corpora, target, held_out, recipe.skip_bad_rows, progress)
     for reason, count in pool.kept_out.items():
         progress.say(f"Kept out: {count:,} clips {reason}.")
-    return Selected(recipe, corpora, pool, choose(pool, settings, recipe.seed, embedder, progress))
+    return Selected(recipe, corpora, pool, choose(pool, recipe, embedder, workers or Workers(), progress))
 
 
 def report_of(manifest: Path) -> Path:
@@ -152,18 +151,10 @@ def listed(paths: Paths) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths or ()]
 
 
-def _read_target(path: Path, columns: Mapping[str, str] | None, channel: int | None) -> Corpus:
-    """The columns were named for the pool. A target needs no text, and plain audio has no columns."""
-    named = {} if path.is_dir() or is_audio_name(path.name) else checked_columns(columns)
-    return read_corpus(path, {role: name for role, name in named.items() if role != "text"}, channel)
-
-
 def _embedder(recipe: Recipe, progress: Progress) -> "Embedder":
-    from voicefit.models import choose_compute
-    from voicefit.selection.embedders import load_embedder
+    from voicefit.selection.embedders import embedder_for
 
-    settings, compute = recipe.select, choose_compute(recipe.device, recipe.precision)
-    embedder = load_embedder(settings.embedding, settings.layer, recipe.base, compute)
+    embedder = embedder_for(recipe)
     progress.say(f"Embedding with {embedder.description}.")
     return embedder
 

@@ -2,21 +2,23 @@
 
 import gc
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from voicefit.errors import VoicefitError
 from voicefit.files import json_digest
+from voicefit.models import choose_compute
 from voicefit.progress import SILENT, Progress
 from voicefit.recipe import Recipe, load_recipe
-from voicefit.runs.data import Use, prepare, read_corpora
+from voicefit.recipe.settings import MACHINE_SETTINGS
+from voicefit.runs.data import RunData, Use, prepare, read_corpora
 from voicefit.runs.directory import RunDirectory
 from voicefit.runs.job import Job
 from voicefit.runs.result import Run
 from voicefit.runs.selecting import Paths, listed, select_from
 from voicefit.runs.start import Start
-
-_MACHINE_SETTINGS = {"device", "micro_batch_s", "activation_checkpointing"}  # a run may resume with others
+from voicefit.training import Team
 
 
 def adapt(
@@ -36,23 +38,21 @@ def adapt(
     """Trains an adapter, and says whether it helped. `settings` are recipe keys, such as `base` or `epochs`.
 
     Called again with the same arguments, it resumes a killed run, or returns a finished one as it is.
+    Under `torchrun`, every process makes this call, and all get the result.
     """
     chosen = load_recipe(recipe, {k: str(v) if isinstance(v, Path) else v for k, v in settings.items()})
-    paths: dict[Use, list[Path]] = {
-        "train": listed(train),
-        "dev": listed(dev),
-        "test": listed(test),
-        "retain": listed(retain),
-    }
+    paths = by_use(train, dev, test, retain)
     if not paths["train"]:
         raise VoicefitError("There is nothing to train on. Give at least one corpus.")
     corpora = read_corpora(paths, columns, channel)
     start = Start.of(chosen)
-    directory = RunDirectory(Path(out), overwrite)
+    directory, team = RunDirectory(Path(out), overwrite), Team.join(start.compute)
+    if not team.leads:
+        return _follow(start, directory, team)
     for source in (Path(chosen.base), *listed(chosen.select.target), *(corpus.path for _, corpus in corpora)):
         directory.protect(source.resolve())
     with directory.held():
-        asked = chosen.model_dump(mode="json", exclude=_MACHINE_SETTINGS)
+        asked = chosen.model_dump(mode="json", exclude=MACHINE_SETTINGS)
         directory.finished(recipe=asked)  # before the slow part
         selected = None
         if chosen.select.budget is not None:
@@ -64,17 +64,20 @@ def adapt(
         base = start.load([u.text or "" for use, c in corpora if use == "train" for u in c.utterances])
         data = prepare(corpora, base, chosen, progress)
         origin = chosen.base if start.from_scratch else base.identity.digest
-        job = Job(start, data, directory, progress)
+        job = Job(start, data, directory, progress, team)
         resolved = [
             start.plan.model_dump(),
             job.learning_rate,
             job.epochs,
+            job.strength,
         ]  # defaults change between releases
         identity = json_digest([asked, resolved, origin, [(s.name, s.use, s.digest) for s in data.sets]])
         if directory.finished(identity=identity):
             progress.say(f"This run is already finished in {out}, and is left as it is.")
+            team.from_leader(None)
         else:
             directory.begin(identity)
+            team.from_leader((data, start.compute.precision, base.identity.digest))
             job.record_data(selected)
             adapted = job.attach(base)
             del base  # under qlora and full tuning, its weights are no longer needed
@@ -83,4 +86,26 @@ def adapt(
             del adapted
             gc.collect()
             directory.finish({"identity": identity, "recipe": asked, **job.conclude(history)})
-        return Run(Path(out), RunDirectory(Path(out), overwrite=False).finished() or {})
+        return Run(Path(out), team.from_leader(RunDirectory(Path(out), overwrite=False).finished() or {}))
+
+
+def by_use(train: Paths, dev: Paths, test: Paths, retain: Paths) -> dict[Use, list[Path]]:
+    return {"train": listed(train), "dev": listed(dev), "test": listed(test), "retain": listed(retain)}
+
+
+def _follow(start: Start, directory: RunDirectory, team: Team) -> Run:
+    """Trains on whatever the leader has prepared."""
+    told: tuple[RunData, str, str] | None = team.from_leader(None)
+    if told is not None:
+        data, precision, digest = told
+        start = replace(start, compute=choose_compute(start.recipe.device, precision))
+        base = start.load([utterance.text or "" for utterance in data.train.utterances])
+        if not start.from_scratch and base.identity.digest != digest:
+            raise VoicefitError(
+                f"{start.recipe.base} has other weights here than on the first machine. Copy them."
+            )
+        job = Job(start, data, directory, SILENT, team)
+        adapted = job.attach(base)
+        del base
+        job.train(adapted)
+    return Run(directory.path, team.from_leader({}), leads=False)

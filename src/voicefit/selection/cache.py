@@ -14,6 +14,7 @@ from filelock import FileLock
 from voicefit.files import writing
 from voicefit.progress import Update
 from voicefit.selection.vectors import Matrix, Vectors
+from voicefit.store.private import private_folder
 
 _KEY_BYTES = 32
 _SAVED_AT_ONCE = 64
@@ -25,18 +26,20 @@ class EmbeddingCache:
         self._keys, self._vectors = folder / "keys", folder / "vectors"
         self._places: dict[bytes, int] = {}
         self._count = 0
-        with writing(folder):
-            for each in (folder.parent, folder):
-                each.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with writing(private_folder(folder)):
             for path in (self._keys, self._vectors):
                 path.touch(mode=0o600)  # an embedding can identify its speaker
         self._lock = FileLock(folder / "lock")
 
-    def vectors(self, digests: Sequence[str], embed: Callable[[int], Matrix], update: Update) -> Vectors:
-        """A vector for each digest. `embed(i)` makes the one for `digests[i]`, where it is not yet stored."""
+    def missing(self, digests: Sequence[str]) -> list[int]:
+        """The places of those digests that have no vector yet."""
         with writing(self._folder), self._lock:
             self._catch_up()
-        missing = [(key, i) for i, key in enumerate(map(bytes.fromhex, digests)) if key not in self._places]
+        return [index for index, digest in enumerate(digests) if bytes.fromhex(digest) not in self._places]
+
+    def vectors(self, digests: Sequence[str], embed: Callable[[int], Matrix], update: Update) -> Vectors:
+        """A vector for each digest. `embed(i)` makes the one for `digests[i]`, where it is not yet stored."""
+        missing = [(bytes.fromhex(digests[index]), index) for index in self.missing(digests)]
         for start in range(0, len(missing), _SAVED_AT_ONCE):
             self.add({key: embed(index) for key, index in missing[start : start + _SAVED_AT_ONCE]})
             update(min(start + _SAVED_AT_ONCE, len(missing)), len(missing))

@@ -10,12 +10,14 @@ from voicefit.audio import SAMPLE_RATE
 from voicefit.corpus import Utterance
 from voicefit.errors import VoicefitError
 from voicefit.progress import Progress, describe_duration
+from voicefit.recipe import Recipe
 from voicefit.recipe.selection import BY_SIMILARITY, Selection
 from voicefit.selection import strategies
 from voicefit.selection.filters import matching
 from voicefit.selection.pool import Clip, Pool
 from voicefit.selection.speakers import centroids_of, group_speakers
 from voicefit.selection.vectors import CENTRE_SAMPLE, Indices, Matrix, Vectors, spread
+from voicefit.workers import Workers
 
 if TYPE_CHECKING:
     from voicefit.selection.embedders import Embedder
@@ -60,8 +62,9 @@ def eligible(rows: Sequence[Utterance], settings: Selection, kept_out: str = "")
 
 
 def choose(
-    pool: Pool, settings: Selection, seed: int, embedder: "Embedder | None", progress: Progress
+    pool: Pool, recipe: Recipe, embedder: "Embedder | None", workers: Workers, progress: Progress
 ) -> Choice:
+    settings, seed = recipe.select, recipe.seed
     left_out = " and ".join(f"{count:,} {reason}" for reason, count in pool.kept_out.items())
     rows = [clip.utterance for clip in pool.clips]
     places = eligible(rows, settings, left_out and f", without the clips kept out ({left_out})")
@@ -75,6 +78,10 @@ def choose(
 
     def embedded(clips: Sequence[Clip], what: str) -> Vectors:
         with progress.task(f"Embedding {what}") as update:
+            if workers.are_several:
+                from voicefit.selection.shards import embed_in_shards  # loads torch, as the embedder has
+
+                embed_in_shards(clips, embedder, recipe, workers, update)
             return cache.vectors(
                 [c.digest for c in clips], lambda i: embedder.embed(clips[i].utterance), update
             )

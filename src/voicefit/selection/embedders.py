@@ -15,11 +15,11 @@ from voicefit.audio.pauses import split_at_pauses
 from voicefit.corpus import Utterance, stream_utterance
 from voicefit.errors import VoicefitError
 from voicefit.files import cache_folder, file_digest, json_digest
-from voicefit.models import SCRATCH_BASES, Compute, SpeechModel, family_of, find_checkpoint
+from voicefit.models import SCRATCH_BASES, Compute, SpeechModel, choose_compute, family_of, find_checkpoint
 from voicefit.models.checkpoints import Checkpoint, find_file
 from voicefit.models.states import encoder_layers, layer_states
 from voicefit.models.weights import identify, load_network, reading
-from voicefit.recipe import Window
+from voicefit.recipe import Recipe, Window
 from voicefit.selection.cache import EmbeddingCache
 from voicefit.selection.vectors import Matrix
 
@@ -34,6 +34,7 @@ class Embedder(ABC):
     description: str
     identity: list[Any]  # all that its vectors depend on
     width: int
+    precision: str | None = None  # where its vectors depend on that
 
     @abstractmethod
     def _embed(self, clip: Samples) -> Tensor: ...
@@ -55,6 +56,11 @@ class Embedder(ABC):
     def cache(self) -> EmbeddingCache:
         name = json_digest([_VERSION, *self.identity])[:32]
         return EmbeddingCache(cache_folder() / "embeddings" / name, self.width)
+
+
+def embedder_for(recipe: Recipe) -> Embedder:
+    compute = choose_compute(recipe.device, recipe.precision)
+    return load_embedder(recipe.select.embedding, recipe.select.layer, recipe.base, compute)
 
 
 def load_embedder(embedding: str, layer: int | None, base: str, compute: Compute) -> Embedder:
@@ -89,7 +95,8 @@ class EncoderStates(Embedder):
             raise VoicefitError(f"{model.identity.name} has no layer {layer}. Choose 0 to {len(widths)}.")
         self._view, self._layer = model.view(Window() if model.has_window else None), layer
         self.description, self.width = f"{model.identity.name}, layer {layer}", widths[0]
-        self.identity = [model.identity.digest, str(model.compute), layer]
+        self.identity = [model.identity.digest, model.compute.precision, layer]
+        self.precision = model.compute.precision
         self._silence = None
         if model.has_window:  # its states hold their positions, so a mean would tell the clip's length
             silence = np.zeros(round(model.max_clip_s * SAMPLE_RATE), np.float32)

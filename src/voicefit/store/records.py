@@ -1,14 +1,13 @@
 """The library's own files: the store's header, and each speaker's index of versions."""
 
-import json
 from pathlib import Path
 from typing import Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from voicefit.errors import VoicefitError
 from voicefit.recipe.settings import Settings
 from voicefit.store.card import BaseIdentity
-
-FORMAT_VERSION = 1
 
 
 class Header(Settings):
@@ -31,24 +30,24 @@ class Index(Settings):
     versions: tuple[Entry, ...]
 
 
-_Record = TypeVar("_Record", Header, Index)
+_Record = TypeVar("_Record", bound=BaseModel)
 
 
 def read_record(path: Path, kind: type[_Record]) -> _Record | None:
+    """Any of our versioned JSON files. None if it is absent."""
     try:
-        values = json.loads(path.read_bytes())
-        if values["format_version"] > FORMAT_VERSION:
-            raise VoicefitError(f"{path} was written by a newer voicefit. Upgrade voicefit to open it.")
-        return kind.model_validate(values)
+        return kind.model_validate_json(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
         raise VoicefitError(f"Could not read {path}: {error.strerror}. Check its permissions.") from error
-    except (ValueError, KeyError, TypeError) as error:
-        raise damaged_record(path) from error
+    except ValidationError as error:
+        if any(fault["loc"] == ("format_version",) for fault in error.errors()):
+            raise VoicefitError(
+                f"{path} was written by a newer voicefit. Upgrade voicefit to open it."
+            ) from None
+        raise damaged_record(path) from None
 
 
 def damaged_record(path: Path) -> VoicefitError:
-    return VoicefitError(
-        f"{path} is damaged. Restore it from a copy, or remove it and add the adapter again."
-    )
+    return VoicefitError(f"{path} is damaged. Restore it from a copy, or remove it and make it again.")

@@ -3,5 +3,6 @@
 from voicefit.training.batches import Batches
 from voicefit.training.loop import train
 from voicefit.training.state import History
+from voicefit.training.team import Team
 
-__all__ = ["Batches", "History", "train"]
+__all__ = ["Batches", "History", "Team", "train"]

@@ -7,6 +7,7 @@ import torch
 from voicefit.errors import VoicefitError
 from voicefit.models import Example, SpeechModel
 from voicefit.recipe import Recipe
+from voicefit.training.team import ALONE, Team
 
 # Larger pieces are no faster on a processor, where running out of memory means being killed.
 _CPU_BYTES, _CPU_S = 3 * 2**30, 72.0
@@ -15,7 +16,8 @@ _CPU_BYTES, _CPU_S = 3 * 2**30, 72.0
 class Accumulator:
     """Every label counts the same however the batch is divided, so the pieces' size changes no result."""
 
-    def __init__(self, model: SpeechModel, recipe: Recipe) -> None:
+    def __init__(self, model: SpeechModel, recipe: Recipe, team: Team = ALONE) -> None:
+        self._team, self.peak_bytes = team, 0
         self._model, self._may_checkpoint = model, recipe.activation_checkpointing is not False
         room = model.compute.memory_bytes() / 4
         if model.compute.device.type == "cpu":
@@ -33,10 +35,10 @@ class Accumulator:
             self._model.checkpoint_activations()
 
     def backward(self, examples: Sequence[Example]) -> float:
-        """Leaves the gradient of the mean loss per label on the weights, and returns that loss."""
+        """Leaves the gradient of the mean loss per label on the weights, and returns that loss: this member's part."""
         labels = sum(self._model.label_count(example.text, example.language) for example in examples)
         while True:
-            pieces = list(self._pieces(examples))
+            pieces = list(self._pieces(self._team.share(examples)))
             try:
                 return sum(self._backward(piece, labels) for piece in pieces)
             except (RuntimeError, MemoryError) as error:
@@ -47,7 +49,9 @@ class Accumulator:
 
     def _backward(self, piece: Sequence[Example], labels: int) -> float:
         loss = self._model.loss(piece).sum() / labels
+        self.peak_bytes = max(self.peak_bytes, self._model.compute.used_bytes())
         loss.backward()
+        self.peak_bytes = max(self.peak_bytes, self._model.compute.used_bytes())
         return loss.item()
 
     def _shrink(self, pieces: Sequence[Sequence[Example]]) -> None:
@@ -62,9 +66,9 @@ class Accumulator:
             )
 
     def _pieces(self, examples: Sequence[Example]) -> Iterator[list[Example]]:
-        """Longest first. A piece also ends where the next clip would be mostly padding."""
+        """They come longest first. A piece also ends where the next clip would be mostly padding."""
         piece: list[Example] = []
-        for example in sorted(examples, key=lambda example: -len(example.samples)):
+        for example in examples:
             if piece and (
                 (len(piece) + 1) * self._cost_s(piece[0]) > self.micro_batch_s
                 or self._cost_s(piece[0]) - self._cost_s(example) > max(2.0, self._cost_s(piece[0]) / 4)
@@ -72,7 +76,8 @@ class Accumulator:
                 yield piece
                 piece = []
             piece.append(example)
-        yield piece
+        if piece:
+            yield piece
 
     def _cost_s(self, example: Example) -> float:
         return self._model.computed_s(len(example.samples))

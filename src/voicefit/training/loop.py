@@ -11,13 +11,14 @@ import torch
 from voicefit.adapted import Adapted
 from voicefit.errors import VoicefitError, some
 from voicefit.progress import SILENT, Progress, describe_duration
-from voicefit.recipe import Recipe
+from voicefit.recipe import Recipe, defaults
 from voicefit.scoring import ErrorCounts
 from voicefit.training.batches import Batches
 from voicefit.training.gradients import Accumulator
 from voicefit.training.state import History, TrainingState
+from voicefit.training.team import ALONE, Team
 
-_MOST_EVALUATIONS = 10
+MOST_EVALUATIONS = 10
 _SAVE_EVERY_S = 30.0
 _ESTIMATE_AT_STEP = 3
 _MAX_GRADIENT_NORM = 1.0
@@ -31,21 +32,27 @@ def train(
     evaluate: Callable[[int], ErrorCounts] | None = None,
     checkpoint: Path | None = None,
     progress: Progress = SILENT,
+    team: Team = ALONE,
 ) -> History:
-    """Trains in place and leaves the chosen weights on. Resumes from `checkpoint` if that exists.
+    """Trains in place and leaves the chosen weights on, at their strength. Resumes from any `checkpoint`.
 
-    `evaluate(step)` gives the development errors of the weights as they are.
+    `evaluate(step)` gives the development errors of the weights as they are. Only the team's leader is asked.
     """
     model, weights = adapted.model, adapted.trainable()
+    strength = defaults.strength(recipe, adapted.plan, model.family)
     optimizer = torch.optim.AdamW(
         weights.values(), learning_rate, betas=(0.9, 0.98), weight_decay=recipe.weight_decay, fused=True
     )
     model.compute.reuse_freed_memory()
-    accumulator = Accumulator(model, recipe)
+    accumulator = Accumulator(model, recipe, team)
     state = TrainingState(adapted, optimizer, accumulator)
     if checkpoint is not None and checkpoint.exists():
         state.load(checkpoint)
         progress.say(f"Resuming after step {state.history.step} of {batches.steps}.")
+    if team.from_leader(state.history.step) != state.history.step:
+        raise VoicefitError(
+            f"This machine cannot see {checkpoint}. Put --out on a disk that all of them share."
+        )
     history, evaluations = state.history, _evaluation_steps(batches)
     save_at = time.monotonic() + _SAVE_EVERY_S
 
@@ -53,9 +60,12 @@ def train(
         while not history.finished:
             started = time.perf_counter()
             step = history.step + 1
-            torch.manual_seed(int(np.random.default_rng([recipe.seed, 2, step]).integers(2**32)))
+            torch.manual_seed(int(np.random.default_rng([recipe.seed, 2, step, team.rank]).integers(2**32)))
             model.set_training(True)
-            loss = accumulator.backward(batches.examples(step - 1))
+            loss = team.add_gradients(
+                list(weights.values()), accumulator.backward(batches.examples(step - 1))
+            )
+            team.average(list(model.trained_buffers().values()))
             for method in adapted.methods:
                 if (penalty := method.penalty()) is not None:
                     penalty.backward()
@@ -79,6 +89,7 @@ def train(
             history.losses.append(loss)
             history.clips += len(batches.indices(step - 1))
             history.audio_s += batches.duration_s(step - 1)
+            history.peak_bytes = max(history.peak_bytes, accumulator.peak_bytes)
             history.seconds += time.perf_counter() - started
             update(history.audio_s, batches.total_s)
             if step == _ESTIMATE_AT_STEP:
@@ -89,18 +100,21 @@ def train(
                 continue
             model.refresh()  # nothing stale is held here, so this is where a run can be saved and resumed
             if step in evaluations:
-                _choose(state, adapted, recipe, evaluate(step) if evaluate else None)
-            if checkpoint is not None and (step in evaluations or time.monotonic() > save_at):
+                with state.scaled(strength):
+                    errors = evaluate(step) if evaluate and team.leads else None
+                _choose(state, adapted, recipe, team.from_leader(errors))
+            if team.leads and checkpoint is not None and (step in evaluations or time.monotonic() > save_at):
                 saving = time.monotonic()
                 state.save(checkpoint)
                 save_at = time.monotonic() + max(_SAVE_EVERY_S, 20 * (time.monotonic() - saving))
     state.return_to_chosen()
+    adapted.scale(strength)
     return history
 
 
 def _evaluation_steps(batches: Batches) -> set[int]:
     """The end of each epoch, or of every few when there are many."""
-    every = batches.steps_per_epoch * math.ceil(batches.steps / batches.steps_per_epoch / _MOST_EVALUATIONS)
+    every = batches.steps_per_epoch * math.ceil(batches.steps / batches.steps_per_epoch / MOST_EVALUATIONS)
     return set(range(batches.steps, 0, -every))
 
 

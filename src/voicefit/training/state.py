@@ -1,7 +1,8 @@
 """Everything that a killed run needs to go on exactly as it would have, in one file."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -22,6 +23,7 @@ class History:
     finished: bool = False
     clips: int = 0
     audio_s: float = 0.0
+    peak_bytes: int = 0  # on the device, in one process
     seconds: float = 0.0  # audio and features included, decoding and saving not
 
 
@@ -33,8 +35,17 @@ class TrainingState:
         self.history = History()
 
     def choose_current(self) -> None:
-        self._chosen = {name: weight.detach().to("cpu", copy=True) for name, weight in self._weights.items()}
+        self._chosen = self._copy()
         self.history.chosen_step = self.history.step
+
+    @contextmanager
+    def scaled(self, strength: float) -> Iterator[None]:
+        """The weights as they would be saved, for a while."""
+        trained = self._copy() if strength != 1 else None
+        self._adapted.scale(strength)
+        yield
+        if trained is not None:
+            self._set_weights(trained)
 
     def return_to_chosen(self) -> None:
         self._set_weights(self._chosen)
@@ -74,6 +85,9 @@ class TrainingState:
         self._accumulator.micro_batch_s = min(self._accumulator.micro_batch_s, micro_batch_s)
         if checkpointing:
             self._accumulator.start_checkpointing()
+
+    def _copy(self) -> dict[str, Tensor]:
+        return {name: weight.detach().to("cpu", copy=True) for name, weight in self._weights.items()}
 
     def _set_weights(self, values: Mapping[str, Tensor]) -> None:
         for name, weight in self._weights.items():

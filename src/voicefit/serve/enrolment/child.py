@@ -5,9 +5,7 @@ It writes only inside the job's folder. Putting an adapter live is left to the s
 
 import json
 import logging
-import os
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,6 +34,7 @@ from voicefit.serve.enrolment.records import (
     write_record,
 )
 from voicefit.serve.enrolment.sound import as_wav, without_long_pauses
+from voicefit.workers import end_with_parent
 
 _LONG_S = 30.0
 _REPORT_EVERY_S = 1.0
@@ -152,15 +151,8 @@ def _heard(utterance: ScoredUtterance) -> Heard:
     return Heard(text=utterance.hypothesis, errors=utterance.counts.errors, words=words)
 
 
-def _end_with_the_server() -> None:
-    """The server holds the other end of standard input, which closes however the server dies."""
-    while os.read(0, 1):
-        pass
-    os._exit(1)
-
-
 def main(folder: str, in_use: str | None = None) -> None:
-    threading.Thread(target=_end_with_the_server, daemon=True).start()
+    end_with_parent()
     logging.basicConfig(format="%(asctime)s %(message)s")  # the server points this at the person's own log
     _log.setLevel(logging.INFO)
     job = Job(Path(folder))

@@ -15,12 +15,12 @@ from voicefit.serve.enrolment.records import (
     Unused,
     Versioned,
     now,
-    read_record,
     write_record,
 )
 from voicefit.serve.enrolment.speaker import Speaker
 from voicefit.store.card import CARD_FILE
 from voicefit.store.private import sync_folder
+from voicefit.store.records import read_record
 
 Stage = Literal["preparing", "learning", "testing"]
 

@@ -10,11 +10,12 @@ from pathlib import Path
 from voicefit.errors import VoicefitError
 from voicefit.files import PARTIAL, atomic_folder, writing
 from voicefit.serve.context import Context
-from voicefit.serve.enrolment.records import Profile, Takes, read_record, write_record
+from voicefit.serve.enrolment.records import Profile, Takes, write_record
 from voicefit.serve.enrolment.speaker import PROFILE, TAKES, Speaker
 from voicefit.serve.errors import ApiError
 from voicefit.store.library import NoSuchSpeaker, check_name
 from voicefit.store.private import private_folder, sync_folder
+from voicefit.store.records import read_record
 
 _DOOMED = ".deleting-"
 _log = logging.getLogger(__name__)

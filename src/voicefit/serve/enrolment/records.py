@@ -2,11 +2,10 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
-from voicefit.errors import VoicefitError
 from voicefit.files import write_bytes, writing
 from voicefit.store.private import sync_folder
 
@@ -106,26 +105,8 @@ class Result(Versioned):
     rival: str | None = None  # a digest of the adapter in use; after going live, of the new one
 
 
-R = TypeVar("R", bound=Record)
-
-
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
-
-
-def read_record(path: Path, kind: type[R]) -> R | None:
-    try:
-        return kind.model_validate_json(path.read_bytes())
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise VoicefitError(f"Could not read {path}: {error.strerror}. Check its permissions.") from error
-    except ValidationError as error:
-        if any(fault["loc"] == ("format_version",) for fault in error.errors()):
-            raise VoicefitError(
-                f"{path} was written by a newer voicefit. Upgrade voicefit to open it."
-            ) from None
-        raise VoicefitError(f"{path} is damaged. Restore it from a backup.") from None
 
 
 def write_record(path: Path, record: Record) -> None:

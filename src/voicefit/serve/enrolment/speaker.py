@@ -20,12 +20,12 @@ from voicefit.serve.enrolment.records import (
     Take,
     Takes,
     now,
-    read_record,
     write_durably,
     write_record,
 )
 from voicefit.serve.enrolment.sound import as_wav, require_speech
 from voicefit.serve.errors import ApiError
+from voicefit.store.records import read_record
 
 PROFILE, TAKES = "speaker.json", "recordings.json"
 MAX_TAKES, MAX_HOURS, MAX_TEXT_CHARACTERS = 10_000, 20, 20_000

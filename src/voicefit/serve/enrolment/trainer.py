@@ -16,10 +16,11 @@ from voicefit.serve.context import Context
 from voicefit.serve.enrolment.held_out import divide
 from voicefit.serve.enrolment.job import Job, adapter_digest, data_digest
 from voicefit.serve.enrolment.people import People
-from voicefit.serve.enrolment.records import Result, now, read_record, write_record
+from voicefit.serve.enrolment.records import Result, now, write_record
 from voicefit.serve.enrolment.speaker import Speaker
 from voicefit.serve.errors import ApiError
 from voicefit.store.private import private_folder
+from voicefit.store.records import read_record
 
 CHILD = (sys.executable, "-P", "-m", "voicefit.serve.enrolment.child")
 LOG_FILE = "training.log"

@@ -1,0 +1,129 @@
+"""A study's folder: its plan, a folder for each cell, and the report made from them."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from voicefit.errors import VoicefitError, some
+from voicefit.files import write_json
+from voicefit.runs.directory import RECORD, held_alone, read_run
+from voicefit.store.records import read_record
+from voicefit.studies.plan import Cell, Row, StudyPlan
+from voicefit.workers import Task, failure_of
+from voicefit.workers.children import JOB
+
+Status = Literal["finished", "failed", "unfinished"]
+RUN = "run"
+_PLAN = "study.json"
+_UNUSED = ("base", "adapted", "losses", "warnings", "skipped")
+_OUTPUTS = ("cells", "charts", "report.html", "results.csv", "results.md", "cells.csv")
+
+
+class StudyDirectory:
+    def __init__(self, path: Path, plan: StudyPlan) -> None:
+        self.path, self.plan = path, plan
+        self._statuses: dict[str, Status] | None = None
+        self._records: dict[str, dict[str, Any]] = {}
+
+    @classmethod
+    def open(cls, path: Path) -> "StudyDirectory":
+        if (plan := read_record(path / _PLAN, StudyPlan)) is None:
+            raise VoicefitError(f"{path} holds no study. Give the --out of one that has been started.")
+        return cls(path, plan)
+
+    @contextmanager
+    def held(self) -> Iterator[list[Row]]:
+        """Stores the plan, and gives the rows of an earlier one that it no longer has. Their cells stay."""
+        with held_alone(self.path, "study"):
+            earlier = read_record(self.path / _PLAN, StudyPlan)
+            if earlier is None and (foreign := [name for name in _OUTPUTS if (self.path / name).exists()]):
+                raise VoicefitError(
+                    f"{self.path} holds {some(foreign)}, which is not part of a study. "
+                    "Move that, or choose another --out."
+                )
+            keys = {row.key for row in self.plan.rows}
+            write_json(self.path / _PLAN, json.loads(self.plan.model_dump_json()))
+            yield [row for row in earlier.rows if row.key not in keys] if earlier else []
+
+    def folder(self, cell: Cell) -> Path:
+        return self.path.resolve() / "cells" / cell.name
+
+    def as_now(self) -> "StudyDirectory":
+        """A view in which a cell keeps the status that it is first seen with."""
+        view = StudyDirectory(self.path, self.plan)
+        view._statuses = {}
+        return view
+
+    def record(self, cell: Cell) -> dict[str, Any]:
+        """Its `run.json`, less the long parts that a study does not use."""
+        if cell.name not in self._records:
+            record = read_run(self.folder(cell) / RUN / RECORD)
+            sets = [{key: each[key] for key in ("name", "role", "digest")} for each in record["sets"]]
+            self._records[cell.name] = {k: v for k, v in record.items() if k not in _UNUSED} | {"sets": sets}
+        return self._records[cell.name]
+
+    def status(self, cell: Cell) -> Status:
+        known = {} if self._statuses is None else self._statuses
+        if cell.name not in known:
+            known[cell.name] = self._status(cell)
+        return known[cell.name]
+
+    def _status(self, cell: Cell) -> Status:
+        if (self.folder(cell) / RUN / RECORD).exists():
+            return "finished"
+        return "failed" if failure_of(self.folder(cell)) else "unfinished"
+
+    def task(self, cell: Cell) -> Task:
+        write_json(self.folder(cell) / JOB, self.job(cell))
+        return Task("voicefit.studies.child", self.folder(cell))
+
+    def job(self, cell: Cell) -> dict[str, Any]:
+        return {
+            "data": self.plan.corpora[cell.row.corpus].model_dump(),
+            "settings": cell.row.settings | {"seed": cell.seed},
+            "rate_factor": cell.rate_factor,
+            "trains": cell.trains,
+        }
+
+    def dev_error(self, cell: Cell) -> float:
+        record = self.record(cell)
+        return float(dict(record["dev_curve"])[record["chosen_step"]])
+
+    def rate_factor(self, row: Row) -> float | None:
+        """The one with the lowest development error. None until its search has ended with a result."""
+        if not (trials := self.plan.trials(row)):
+            return 1.0
+        finished = [trial for trial in trials if self.status(trial) == "finished"]
+        if not finished or any(self.status(trial) == "unfinished" for trial in trials):
+            return None
+        factors = {trial.rate_factor: self.dev_error(trial) for trial in finished}
+        return min(factors, key=lambda factor: (factors[factor], max(factor, 1 / factor)))
+
+    def trials(self) -> list[Cell]:
+        return _distinct([trial for row in self.plan.rows for trial in self.plan.trials(row)])
+
+    def cells_of(self, row: Row) -> list[Cell]:
+        """None until its learning rate is settled."""
+        factor = self.rate_factor(row)
+        return [Cell(row, seed, factor) for seed in row.seeds] if factor else []
+
+    def cells(self) -> list[Cell]:
+        """Those whose learning rate is settled."""
+        factors = {row.key: self.rate_factor(row) for row in self.plan.rows}
+        return _distinct([Cell(row, seed, f) for row, seed in self.plan.by_seed() if (f := factors[row.key])])
+
+    def bare_bases(self) -> list[Cell]:
+        """Each run also scores its base. A base with no finished run gets a cell of its own."""
+        cells = (cell for row in self.plan.rows for cell in self.cells_of(row))
+        scored = {(cell.row.corpus, cell.row.base) for cell in cells if self.status(cell) == "finished"}
+        rows = {(row.corpus, row.base): row for row in reversed(self.plan.rows)}
+        return [Cell(row, 0, trains=False) for key, row in rows.items() if key not in scored]
+
+
+def _distinct(cells: list[Cell]) -> list[Cell]:
+    distinct: dict[str, Cell] = {}
+    for cell in cells:
+        distinct.setdefault(cell.name, cell)
+    return list(distinct.values())

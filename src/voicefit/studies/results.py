@@ -1,0 +1,143 @@
+"""From a study's cells to the tables of its report."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from voicefit.recipe.selection import Selection
+from voicefit.report.study_summary import CellOutcome, Cost, Line, Series, StudySummary, Table, Trial
+from voicefit.scoring.seeds import Tally, paired_over_seeds
+from voicefit.studies.directory import StudyDirectory
+from voicefit.studies.held_out import HeldOut, score_cells
+from voicefit.studies.plan import Cell, Row
+from voicefit.workers import failure_of
+
+_BUDGET = "select.budget"
+
+
+def summarise(directory: StudyDirectory, normalizer: str) -> StudySummary:
+    """The study may be running: a cell that ends meanwhile counts as unfinished throughout."""
+    directory, rows = directory.as_now(), directory.plan.rows
+    bare = [cell for cell in directory.bare_bases() if directory.status(cell) != "unfinished"]
+    cells = [*(cell for row in rows for cell in directory.cells_of(row)), *bare]
+    finished = [cell for cell in cells if directory.status(cell) == "finished"]
+    sets = score_cells(directory, finished, normalizer)
+    listed = {cell.name: cell for cell in (*directory.trials(), *cells)}
+    return StudySummary(
+        directory.plan.title,
+        normalizer,
+        [_table(directory, each) for each in sets],
+        [_outcome(directory, cell, sets) for cell in listed.values()],
+        [_trial(directory, cell) for cell in directory.trials()],
+        sorted({directory.record(cell)["device"] for cell in finished if cell.trains}),
+    )
+
+
+def _outcome(directory: StudyDirectory, cell: Cell, sets: Sequence[HeldOut]) -> CellOutcome:
+    status = directory.status(cell)
+    reason = failure_of(directory.folder(cell)) if status == "failed" else None
+    cost = _cost(directory, [cell]) if status == "finished" and cell.trains else None
+    rates = {each.title: each.cells[cell.name].rate for each in sets if cell.name in each.cells}
+    return CellOutcome(cell.label, cell.name, status, reason, cost, rates)
+
+
+def _trial(directory: StudyDirectory, cell: Cell) -> Trial:
+    label = f"{cell.row.corpus}: {cell.row.label()}" if cell.row.corpus else cell.row.label()
+    error = directory.dev_error(cell) if directory.status(cell) == "finished" else None
+    return Trial(label, cell.rate_factor, error, cell.rate_factor == directory.rate_factor(cell.row))
+
+
+def _table(directory: StudyDirectory, held: HeldOut) -> Table:
+    def belongs(row: Row) -> bool:
+        """A row that was finished on other references, as after another split, is in their table."""
+        finished = (cell for cell in directory.cells_of(row) if directory.status(cell) == "finished")
+        return row.corpus in held.corpora and all(cell.name in held.cells for cell in finished)
+
+    def label(row: Row, without: str = "") -> str:
+        return f"{row.corpus}: {row.label(without)}" if len(held.corpora) > 1 else row.label(without)
+
+    rows = {number: row for number, row in enumerate(directory.plan.rows) if belongs(row)}
+    bases = list(dict.fromkeys(row.base for row in rows.values()))
+    lines: dict[int | str, Line] = {}  # by a row's number, or a base's name
+    tallies: dict[int | str, list[Tally]] = {}
+    for base in bases:
+        tallies[base] = [held.bases[base]] if base in held.bases else []
+        name = f"{base}, untouched" if len(bases) > 1 else "Base"
+        lines[base] = Line(name, base, [tally.rate for tally in tallies[base]], is_base=True)
+        for number, row in ((number, row) for number, row in rows.items() if row.base == base):
+            finished = [cell for cell in directory.cells_of(row) if cell.name in held.cells]
+            tallies[number] = [held.cells[cell.name] for cell in finished]
+            lines[number] = _line(directory, row, label(row), finished, tallies[number])
+
+    for (own, _), test in paired_over_seeds(tallies, [(n, row.base) for n, row in rows.items()]).items():
+        lines[own] = replace(lines[own], versus_base=test)
+    rivals = [(n, row.against) for n, row in rows.items() if row.against is not None and row.against in rows]
+    for (own, rival), test in paired_over_seeds(tallies, rivals).items():
+        lines[own] = replace(lines[own], rival=lines[rival].label, versus_rival=test)
+
+    shown = [(row, lines[number], lines[row.base].mean) for number, row in rows.items()]
+    sample = next(iter([*held.cells.values(), *held.bases.values()]))
+    return Table(
+        held.title,
+        held.role,
+        held.is_first,
+        sample.metric,
+        len(held.references),
+        sample.resampled,
+        list(lines.values()),
+        curves=[curve for curve in _series(shown, "minutes", label) if len(curve.points) > 1],
+        budgets=_series(shown, _BUDGET, label),
+    )
+
+
+def _line(
+    directory: StudyDirectory, row: Row, label: str, finished: list[Cell], tallies: list[Tally]
+) -> Line:
+    failed = sum(directory.status(cell) == "failed" for cell in directory.cells_of(row))
+    if {directory.status(trial) for trial in directory.plan.trials(row)} == {"failed"}:
+        failed = len(row.seeds)
+    cost = _cost(directory, finished) if finished else None
+    unfinished = len(row.seeds) - len(finished) - failed
+    return Line(label, row.base, [tally.rate for tally in tallies], False, failed, unfinished, cost)
+
+
+def _series(
+    shown: Sequence[tuple[Row, Line, float | None]], key: str, label: Callable[[Row, str], str]
+) -> list[Series]:
+    """Rows that differ only in the setting `key`, by their minutes of audio."""
+
+    def minutes(row: Row, line: Line) -> float | None:
+        if key == _BUDGET:
+            return Selection(budget=row.settings[key]).budget_s / 60 if key in row.settings else None
+        return line.cost.minutes if line.cost else None
+
+    groups: dict[str, list[tuple[Row, Line, float | None]]] = {}
+    for row, line, base_rate in shown:
+        rest = {name: value for name, value in row.settings.items() if name != key} | {"method": row.method}
+        groups.setdefault(json.dumps([row.corpus, rest], sort_keys=True), []).append((row, line, base_rate))
+    series = []
+    for group in groups.values():
+        if first := next((row for row, _, _ in group if key in row.settings), None):
+            points = {at: line for row, line, _ in group if (at := minutes(row, line))}
+            name = label(first, key)
+            if key == _BUDGET and not first.parts.keys() - {key}:
+                name = first.settings.get("select.strategy", Selection().strategy)
+            series.append(Series(name, group[0][2], sorted(points.items())))
+    return series
+
+
+def _cost(directory: StudyDirectory, cells: Sequence[Cell]) -> Cost:
+    records = [directory.record(cell) for cell in cells]
+
+    def mean(key: str) -> float:
+        return fmean(record[key] for record in records)
+
+    return Cost(
+        round(mean("trainable_parameters")),
+        round(mean("adapter_bytes")),
+        mean("train_seconds"),
+        round(mean("peak_memory_bytes")),
+        fmean(record["data"][0]["duration_s"] for record in records) / 60,
+        records[0]["settings"]["learning_rate"],
+    )

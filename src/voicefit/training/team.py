@@ -1,0 +1,99 @@
+"""The processes that `torchrun` starts to train one run together. A lone process is a team of one."""
+
+import atexit
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from voicefit.errors import VoicefitError
+from voicefit.models import Compute, Example
+
+_PATIENCE = timedelta(days=2)  # the others wait while the leader checks and decodes; a death is seen at once
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Team:
+    """Each member computes a share of every batch. The leader alone checks, decodes and writes."""
+
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def join(cls, compute: Compute) -> "Team":
+        if "LOCAL_RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", 1)) == 1:
+            return cls()
+        if compute.device.type == "mps" or compute.device.index is not None:
+            raise VoicefitError(
+                f"Several processes cannot share {compute.device}. Choose the device cuda or cpu."
+            )
+        if compute.device.type == "cuda":
+            if (place := int(os.environ["LOCAL_RANK"])) >= torch.cuda.device_count():
+                raise VoicefitError("There are more processes than GPUs. Lower --nproc-per-node.")
+            torch.cuda.set_device(place)
+        if not distributed.is_initialized():
+            backend = "cpu:gloo,cuda:nccl" if compute.device.type == "cuda" else "gloo"
+            distributed.init_process_group(backend, timeout=_PATIENCE)
+            atexit.register(distributed.destroy_process_group)
+        return cls(distributed.get_rank(), distributed.get_world_size())
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share(self, examples: Sequence[Example]) -> list[Example]:
+        """Dealt out from the longest down, so that the shares take about as long. One may be empty."""
+        return sorted(examples, key=lambda example: -len(example.samples))[self.rank :: self.size]
+
+    def from_leader(self, value: T) -> T:
+        """The leader's value, for every member."""
+        held: list[Any] = [value]
+        if self.size > 1:
+            with _together():
+                distributed.broadcast_object_list(held, device=torch.device("cpu"))
+        told: T = held[0]
+        return told
+
+    def add_gradients(self, weights: Sequence[Tensor], loss: float) -> float:
+        """Gives every member the whole batch's gradients, and returns its loss."""
+        if self.size == 1:
+            return loss
+        totals = weights[0].new_tensor([loss, *(weight.grad is not None for weight in weights)])
+        gradients = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
+        self._add([totals, *gradients])
+        for weight, gradient, is_used in zip(weights, gradients, totals[1:].tolist(), strict=True):
+            weight.grad = gradient if is_used else None
+        return float(totals[0])
+
+    def average(self, statistics: Sequence[Tensor]) -> None:
+        if self.size > 1 and (fractional := [each for each in statistics if each.is_floating_point()]):
+            self._add(fractional)
+            for each in fractional:
+                each.div_(self.size)
+
+    def _add(self, tensors: Sequence[Tensor]) -> None:
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        with _together():
+            distributed.all_reduce(flat)
+        for tensor, total in zip(tensors, flat.split([each.numel() for each in tensors]), strict=True):
+            tensor.copy_(total.view(tensor.shape))
+
+
+ALONE = Team()
+
+
+@contextmanager
+def _together() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise VoicefitError(
+            "Another process of this run has stopped, and its own message says why. "
+            "The same command resumes the run."
+        ) from error
