@@ -14,7 +14,7 @@ from voicefit.adapters.gc_lora import GatedConvLoRA
 from voicefit.adapters.nf4 import import_bitsandbytes_offline
 from voicefit.models import Example, choose_compute, load_model
 from voicefit.models.whisper import Whisper
-from voicefit.recipe import Window, load_recipe, resolve
+from voicefit.recipe import METHODS, Window, load_recipe, resolve
 from voicefit.sites import Frames, using_frames
 
 FP32 = choose_compute("cpu", "fp32")
@@ -164,3 +164,23 @@ def test_qlora_really_holds_four_bit_weights_and_says_so(base, tmp_path):
     assert (weight.quant_state.quant_type, weight.dtype, weight.numel()) == ("nf4", torch.uint8, 32 * 64 // 2)
     save_adapter(adapted, tmp_path / "a", "en", {}, "")
     assert json.loads((tmp_path / "a" / "voicefit.json").read_text())["quantization"] == "nf4"
+
+
+@pytest.mark.parametrize("method", METHODS)
+@torch.no_grad()
+def test_scaling_back_keeps_that_share_of_the_change(base, method):
+    fresh, adapted = (fresh_adapter(base, plan(method), Window()) for _ in range(2))
+    x = torch.randn(1, 9, 32, generator=torch.Generator().manual_seed(0))
+    layer = "model.encoder.layers.0"
+
+    def output(of):
+        with using_frames(Frames.padded([9], 9)):
+            if method == "adapter":
+                return of.model.network.get_submodule(layer)(x, None, None)[0]
+            return of.model.network.get_submodule(f"{layer}.self_attn.out_proj")(x)
+
+    change = output(shaken(adapted)) - output(fresh)
+    adapted.scale(0.25)
+    left = output(adapted) - output(fresh)
+    # DoRA divides by a norm that the update changes.
+    assert (left - 0.25 * change).norm() < (0.05 if method == "dora" else 1e-4) * change.norm()

@@ -7,15 +7,17 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tiny
 from filelock import FileLock
 from safetensors import SafetensorError
+from safetensors.torch import load_file
 from tiny.corpus import read_rows, write_corpus, write_rows, write_wav
 
 import voicefit
 from voicefit import VoicefitError
-from voicefit.models import checkpoints, load_model
+from voicefit.models import Decoded, checkpoints, load_model
 from voicefit.models.whisper import Whisper
 from voicefit.progress import SILENT
 from voicefit.recipe import METHODS, load_recipe
@@ -315,3 +317,47 @@ def test_a_conformer_from_scratch_has_no_verdict_and_becomes_a_base(adapt, tmp_p
     run = adapt(tmp_path / "scratch", base="conformer-s", epochs=1)
     assert (run.verdict, run.record["base"], run.adapter.name) == (None, None, "model")
     assert adapt(tmp_path / "next", base=run.adapter, method="gc-lora", epochs=1).verdict is not None
+
+
+def test_replay_trains_on_the_bases_own_words_for_general_speech_of_any_length(adapt, tmp_path, monkeypatch):
+    general = tmp_path / "general"
+    general.mkdir()
+    pause = np.zeros(16000, np.float32)
+    write_wav(
+        general / "long.wav", np.concatenate([part for n in range(12) for part in (tiny.babble(2, n), pause)])
+    )
+    write_wav(general / "silent.wav", pause)
+    monkeypatch.setattr(
+        Whisper, "decode", lambda self, clips, options: [Decoded("So it is.", "nl")] * len(clips)
+    )
+    monkeypatch.setenv("VOICEFIT_CACHE", str(tmp_path / "cache"))
+    loss, seen = Whisper.loss, []
+    monkeypatch.setattr(Whisper, "loss", lambda self, examples: seen.extend(examples) or loss(self, examples))
+    run = adapt(tmp_path / "run", replay=general, replay_share=4)
+    rows = read_rows(run.folder / "data" / "replay.jsonl")
+    assert len(rows) > 1
+    assert {(Path(r["audio_filepath"]).name, r["text"], r["language"]) for r in rows} == {
+        ("long.wav", "So it is.", "nl")
+    }
+    assert any((example.text, example.language) == ("So it is.", "nl") for example in seen)
+    assert run.record["train_clips"] == 2 * len(read_rows(run.folder / "data" / "train.jsonl"))
+
+
+def test_replay_that_would_leak_or_do_nothing_is_refused(adapt, tmp_path):
+    test = write_corpus(tmp_path, "test", 2, seed=1)
+    with pytest.raises(VoicefitError, match="also in the test set"):
+        adapt(tmp_path / "run", test=test, replay=tmp_path / "test-0.wav")
+    with pytest.raises(VoicefitError, match="Give --replay"):
+        adapt(tmp_path / "run", replay_share=1)
+    with pytest.raises(VoicefitError, match="nothing to replay"):
+        adapt(tmp_path / "run", replay=test, base="conformer-s")
+
+
+def test_the_adapter_is_saved_at_its_strength_and_judged_at_it(adapt, tmp_path):
+    whole, half = (adapt(tmp_path / str(s), strength=s, checkpoint="last") for s in (1.0, 0.5))
+    assert half.record["losses"] == whole.record["losses"]
+    ours, theirs = (load_file(run.adapter / "adapter_model.safetensors") for run in (half, whole))
+    assert all(ours[name].equal(theirs[name] * (0.5 if "lora_B" in name else 1)) for name in ours)
+    on_dev = voicefit.evaluate(half.folder / "data" / "dev.jsonl", adapter=half.adapter)
+    last = read_rows(half.folder / "hypotheses" / "dev.step-4.jsonl")
+    assert [each.hypothesis for each in on_dev.utterances] == [row["text"] for row in last]

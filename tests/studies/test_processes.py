@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from voicefit.selection.embedders import Embedder
 from voicefit.workers import Task, Workers, failure_of
 
 COMMAND = [sys.executable, "-m", "voicefit", "study"]
-LONG = 'method = "gc-lora"\nepochs = 40\nbatch_size = 8\ncheckpoint = "last"'
+LONG = 'method = "gc-lora"\nepochs = 30\nbatch_size = 8\ncheckpoint = "last"'
 # Ray's API server asks cloud metadata addresses where it is, even with its statistics off. No task needs it.
 HEAD = """
 import os, sys, ray
@@ -30,6 +31,7 @@ print(context.address_info["gcs_address"], flush=True)
 sys.stdin.read()
 """
 ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+ON_LOOPBACK |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}  # or it writes one at home
 
 
 def wait_until(condition):

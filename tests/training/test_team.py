@@ -75,7 +75,7 @@ def test_two_processes_train_what_one_does(team, number, tmp_path):
     alone, together = voicefit.adapt(corpus, tmp_path, **cases[number]), folder / str(number)
     record = json.loads((together / "run.json").read_text())
     assert "in each of 2 processes" in record["device"]
-    assert record["losses"] == pytest.approx(alone.record["losses"], rel=1e-3)
+    assert record["losses"] == pytest.approx(alone.record["losses"], rel=1e-4)
     assert record["train_clips"] == alone.record["train_clips"]
     ours, theirs = (torch.cat([w.flatten() for w in weights(run).values()]) for run in (together, tmp_path))
     assert (ours - theirs).norm() < 2e-3 * theirs.norm()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tiny
@@ -167,3 +169,11 @@ def test_on_the_full_window_every_clip_counts_as_30_s(start):
     adapted.model.loss = lambda examples: sizes.append(len(examples)) or loss(examples)
     Accumulator(adapted.model, recipe).backward(EXAMPLES)
     assert sizes == [2, 2, 1]
+
+
+def test_replayed_audio_is_its_share_on_average_however_long_its_clips(start, rows):
+    adapted, _, recipe = start(replay_share=0.2, join=0.0, noise_clips=False)
+    batches = Batches(rows[:8], adapted.model, recipe, 150, [replace(row, text="again") for row in rows[8:]])
+    examples = [example for step in range(batches.steps) for example in batches.examples(step)]
+    replayed_s = sum(len(example.samples) for example in examples if example.text == "again") / 16000
+    assert replayed_s == pytest.approx(0.2 * batches.total_s, rel=0.1)

@@ -82,7 +82,7 @@ def per_utterance(z: Tensor, transform: Callable[[Tensor], Tensor]) -> Tensor:
         sizes += [start - end, length]
         end = start + length
     rows = z.reshape(-1, z.shape[-1])
-    pieces = rows.split([*sizes, len(rows) - end])
+    pieces = rows.split([*sizes, rows.shape[0] - end])  # `len` would fix it in an export
     results = [
         transform(piece) if index % 2 else torch.zeros_like(piece) for index, piece in enumerate(pieces)
     ]

@@ -126,8 +126,9 @@ def _lora_forward(layer: Any, x: Tensor) -> Tensor:
     """PEFT's sum, without its two further passes over the wide output."""
     rows = x.reshape(-1, x.shape[-1])
     output: Tensor = layer.base_layer(rows)
-    narrow = layer.lora_A[_NAME](rows) * layer.scaling[_NAME]
-    return output.addmm_(narrow, layer.lora_B[_NAME].weight.T.to(narrow.dtype)).view(*x.shape[:-1], -1)
+    down, up, scale = lora_factors(layer)
+    narrow = nn.functional.linear(rows, down)
+    return output.addmm_(narrow, up.T.to(narrow.dtype), alpha=scale).view(*x.shape[:-1], -1)
 
 
 @torch.no_grad()

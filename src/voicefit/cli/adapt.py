@@ -39,7 +39,7 @@ class AdaptCommand(TyperCommand):
             raise VoicefitError("There can be only one --dev. Put the development clips in one manifest.")
         for option, value, following in zip(args, args[1:], args[2:], strict=False):
             is_second_group = not args[0].startswith("-") and not following.startswith("-")
-            if option in ("--dev", "--test", "--retain") and is_second_group:
+            if option in ("--dev", "--test", "--retain", "--replay") and is_second_group:
                 raise VoicefitError(
                     f"{following} comes after {option} {value}, and would be trained on. Give each held-out set "
                     f"its own {option}, and put the training data straight after `adapt`."
@@ -56,6 +56,10 @@ def adapt(
     ] = None,
     retain: Annotated[
         list[Path] | None, typer.Option(help="General speech, to show what was forgotten; may be repeated.")
+    ] = None,
+    replay: Annotated[
+        list[Path] | None,
+        typer.Option(help="General speech, with no text, to train on so that less is forgotten."),
     ] = None,
     base: Annotated[
         str | None, typer.Option(help="A hub id or folder. Default: openai/whisper-small.")
@@ -93,6 +97,7 @@ def adapt(
         dev=dev,
         test=test,
         retain=retain,
+        replay=replay,
         recipe=chosen,
         columns=parse_columns(column),
         channel=channel,

@@ -3,11 +3,17 @@
 import json
 import sys
 import unicodedata
+from contextlib import AbstractContextManager, redirect_stdout
 
 from rich.console import Console
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+
+def only_results() -> AbstractContextManager[object]:
+    """For work during which a library may print: Ray tells of a lost worker on standard output."""
+    return redirect_stdout(sys.stderr)
 
 
 def print_json(value: object) -> None:

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from voicefit.cli.console import only_results, print_json, printable
 from voicefit.cli.console import out as stdout
-from voicefit.cli.console import print_json, printable
 from voicefit.cli.convert import show_faults
 from voicefit.cli.model_options import DeviceOption, PrecisionOption
 from voicefit.cli.options import (
@@ -58,29 +58,30 @@ def select(
     from voicefit.runs import selecting
 
     optional: dict[str, Any] = {"base": base, "mmr_lambda": mmr_lambda}
-    selected = selecting.select(
-        pool,
-        out,
-        budget=budget,
-        target=target,
-        test=test,
-        strategy=strategy,
-        where=where,
-        embedding=embedding,
-        layer=layer,
-        clusters=clusters,
-        seed=seed,
-        device=device,
-        precision=precision,
-        workers=workers,
-        ray=ray,
-        skip_bad_rows=skip_bad_rows,
-        columns=parse_columns(column),
-        channel=channel,
-        overwrite=overwrite,
-        progress=ConsoleProgress(),
-        **{key: value for key, value in optional.items() if value is not None},
-    )
+    with only_results():
+        selected = selecting.select(
+            pool,
+            out,
+            budget=budget,
+            target=target,
+            test=test,
+            strategy=strategy,
+            where=where,
+            embedding=embedding,
+            layer=layer,
+            clusters=clusters,
+            seed=seed,
+            device=device,
+            precision=precision,
+            workers=workers,
+            ray=ray,
+            skip_bad_rows=skip_bad_rows,
+            columns=parse_columns(column),
+            channel=channel,
+            overwrite=overwrite,
+            progress=ConsoleProgress(),
+            **{key: value for key, value in optional.items() if value is not None},
+        )
     show_faults(selected.skipped)
     result, report = selected.to_json(), selecting.report_of(out)
     if json:

@@ -10,8 +10,8 @@ from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
+from voicefit.cli.console import only_results, print_json, printable
 from voicefit.cli.console import out as stdout
-from voicefit.cli.console import print_json, printable
 from voicefit.cli.model_options import NORMALIZER_HELP
 from voicefit.cli.options import JsonOption, RayOption, WorkersOption
 from voicefit.cli.progress import ConsoleProgress
@@ -58,7 +58,9 @@ def study(
     if dry_run:
         _show_preview(studies.preview_study(file, out, **shared), json)
     else:
-        _show(studies.study(file, out, ray=ray, normalizer=normalizer, **shared), json)
+        with only_results():
+            result = studies.study(file, out, ray=ray, normalizer=normalizer, **shared)
+        _show(result, json)
 
 
 def _show(result: Study, json: bool) -> None:

@@ -1,21 +1,19 @@
 """From a module to an ONNX file."""
 
 import logging
-import sys
 import warnings
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from voicefit.models import SpeechModel
 from voicefit.models.portable import Graph
 
 OPSET = 20
-_TRACED_PACKAGES = ("voicefit.models.", "voicefit.adapters.")
 
 
 @torch.no_grad()
@@ -46,8 +44,7 @@ def write_graph(graph: Graph, path: Path) -> None:
     for name, (axis, _) in graph.free_axes.items():
         free[graph.inputs[name]] = {axis: torch.export.Dim.DYNAMIC}
     with _quiet(), torch.no_grad():
-        with _symbolic_len():
-            traced = torch.export.export(graph.module.eval(), inputs, dynamic_shapes=free, strict=False)
+        traced = torch.export.export(graph.module.eval(), inputs, dynamic_shapes=free, strict=False)
         program: Any = torch.onnx.export(
             traced,
             input_names=list(graph.inputs),
@@ -61,27 +58,6 @@ def write_graph(graph: Graph, path: Path) -> None:
                 value.shape = type(value.shape)([*value.shape[:axis], label, *value.shape[axis + 1 :]])
         ClearMetadataAndDocStringPass()(program.model)  # it holds stack traces, and so this machine's paths
         program.save(path, external_data=True)
-
-
-@contextmanager
-def _symbolic_len() -> Iterator[None]:
-    """Python's `len` gives a plain number, which would tie the graph to the length of its example.
-
-    PyTorch swaps `min` and `max` while it traces, for a like reason. Only voicefit's own layers see this
-    `len`, and outside a trace it gives what Python's does.
-    """
-
-    def length(value: Sized) -> int:
-        return value.shape[0] if isinstance(value, Tensor) else len(value)
-
-    scopes = [vars(module) for name, module in list(sys.modules.items()) if name.startswith(_TRACED_PACKAGES)]
-    for scope in scopes:
-        scope["len"] = length
-    try:
-        yield
-    finally:
-        for scope in scopes:
-            scope.pop("len", None)
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """What every model family provides."""
 
 import copy
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -90,7 +91,7 @@ class SpeechModel(ABC):
         self.compute = compute
         self.window = Window(kind="full")
         self.vocabulary: tuple[str, ...] | None = None
-        self.frozen_network = network  # in a view, still the base's
+        self._frozen = weakref.ref(network)  # weak, so that training under qlora can free the base's matrices
         # How the decoder differs from the base's: (down, up, scale) by site. None if that does not say it all.
         self.decoder_updates: Mapping[str, tuple[Tensor, Tensor, float]] | None = {}
 
@@ -128,6 +129,11 @@ class SpeechModel(ABC):
     @abstractmethod
     def run_encoder(self, examples: Sequence[Example]) -> None:
         """Passes clips through the encoder's layers, for whatever is hooked on them."""
+
+    @property
+    def frozen_network(self) -> nn.Module:
+        """In a view, still the base's. Whoever decodes views together holds their base."""
+        return cast(nn.Module, self._frozen())
 
     def batch_key(self, samples: int, options: DecodeOptions) -> Hashable | None:
         """Clips with equal keys gain from `decode_together`, whichever views they are for. None gains nothing."""

@@ -29,6 +29,11 @@ class Compute:
     def precision(self) -> str:
         return "bf16" if self.dtype == torch.bfloat16 else "fp32"
 
+    @property
+    def is_fp32_cpu(self) -> bool:
+        """Elsewhere the other rows of a product can change a row's rounding enough to change its text."""
+        return (self.device.type, self.dtype) == ("cpu", torch.float32)
+
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
 

@@ -25,7 +25,7 @@ class SetSummary:
     """The size of one corpus or split."""
 
     name: str
-    role: str  # train, dev, test or retain
+    role: str  # train, dev, test, retain or replay
     clips: int
     duration_s: float
     speakers: int  # how many are named

@@ -1,26 +1,25 @@
 """From the corpora that a user names to the sets that a run uses."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from voicefit.corpus import Corpus, Fault, Utterance, language_code, read_corpus, split_utterances
 from voicefit.corpus.checks import CheckedCorpus, Role, check_corpora
-from voicefit.corpus.read import describe
+from voicefit.corpus.read import describe, read_unlabelled
+from voicefit.corpus.spoken import spoken_spans
 from voicefit.corpus.utterance import with_distinct_ids
 from voicefit.errors import VoicefitError
-from voicefit.files import json_digest
 from voicefit.models import DecodeOptions, SpeechModel
 from voicefit.progress import Progress
 from voicefit.recipe import Recipe
 from voicefit.runs.labels import Rules, detected_language, fitted, in_language, named_language, restyled
+from voicefit.runs.sets import DataSet, RunData, Use, random_part
 from voicefit.text import normalizer
 
-Use = Literal["train", "dev", "test", "retain"]
+_ROLES: dict[Use, Role] = {"train": "train", "dev": "dev", "test": "test", "retain": "test", "replay": None}
+_REPLAYED_S = 12.0  # the usual piece of a long recording
 _FAULTS_SHOWN = 20
 
 
@@ -34,55 +33,26 @@ class UnusableRows(VoicefitError):
         super().__init__("\n".join(["Some rows cannot be used, so nothing was trained:", *lines, cure]))
 
 
-@dataclass(frozen=True)
-class DataSet:
-    name: str  # safe as a file's name
-    use: Use
-    utterances: tuple[Utterance, ...]
-    digests: Mapping[str, str]  # of each utterance's sound, by id
-
-    @property
-    def digest(self) -> str:
-        return json_digest(
-            [(u.id, self.digests[u.id], u.text, u.speaker, u.language) for u in self.utterances]
-        )
-
-    @property
-    def reference_digest(self) -> str:
-        """Equal for sets whose scores can be paired. Not every base is told the language."""
-        return json_digest(sorted((u.id, self.digests[u.id], u.text, u.speaker) for u in self.utterances))
-
-
-@dataclass(frozen=True)
-class RunData:
-    train: DataSet  # its texts are the training labels
-    dev: DataSet
-    held_out: tuple[DataSet, ...]  # test sets, then general speech
-    language: str | None  # the training data's, if it has just one
-    notes: tuple[str, ...]
-    warnings: tuple[Fault, ...]
-    skipped: tuple[Fault, ...]
-
-    @property
-    def sets(self) -> tuple[DataSet, ...]:
-        return (self.train, self.dev, *self.held_out)
-
-
 def read_corpora(
     paths: Mapping[Use, Sequence[Path]], columns: Mapping[str, str] | None, channel: int | None
 ) -> list[tuple[Use, Corpus]]:
-    return [(use, read_corpus(path, columns, channel)) for use, group in paths.items() for path in group]
+    def read(use: Use, path: Path) -> Corpus:
+        if use != "replay":
+            return read_corpus(path, columns, channel)
+        corpus = read_unlabelled(path, columns, channel)
+        return replace(corpus, utterances=tuple(replace(row, text=None) for row in corpus.utterances))
+
+    return [(use, read(use, path)) for use, group in paths.items() for path in group]
 
 
 def prepare(
     corpora: Sequence[tuple[Use, Corpus]], model: SpeechModel, recipe: Recipe, progress: Progress
 ) -> RunData:
-    uses = [use for use, _ in corpora]
-    roles: list[tuple[Role, Corpus]] = [
-        ("test" if use == "retain" else use, corpus) for use, corpus in corpora
-    ]
+    uses = [use for use, _ in corpora if use != "replay"]
+    roles = [(_ROLES[use], corpus) for use, corpus in corpora]
     with progress.task("Checking the data") as update:
-        checked = list(check_corpora(roles, Rules(model), update).corpora)
+        everything = check_corpora(roles, Rules(model), update).corpora
+    checked, general = ([each for each in everything if bool(each.role) == has] for has in (True, False))
     notes: list[str] = []
     checked = _with_languages(checked, uses, model, recipe, notes)
     written = _pooled([corpus for corpus in checked if corpus.role == "train"])
@@ -93,7 +63,7 @@ def prepare(
             style = f" {changed:,} of its transcripts are put in sentence case for that." if changed else ""
             notes.append(f"Training is on {corpus.path.name}.{style}")
             checked[index] = fitted(model, styled)
-    _require_usable(checked, recipe)
+    _require_usable([*checked, *general], recipe)
 
     train = _pooled([corpus for corpus in checked if corpus.role == "train"])
     sets = [DataSet(c.path.stem, use, c.utterances, c.digests) for use, c in zip(uses, checked, strict=True)]
@@ -110,7 +80,7 @@ def prepare(
     dev = replace(next(each for each in sets if each.use == "dev"), name="dev")
     held_out = _named([each for use in ("test", "retain") for each in sets if each.use == use])
     languages = {utterance.language for utterance in train.utterances}
-    faults = [fault for corpus in checked for fault in corpus.faults]
+    faults = [fault for corpus in (*checked, *general) for fault in corpus.faults]
     return RunData(
         train,
         dev,
@@ -119,7 +89,30 @@ def prepare(
         tuple(notes),
         warnings=tuple(fault for fault in faults if fault.severity == "warning"),
         skipped=tuple(fault for fault in faults if fault.severity == "error"),
+        replay=_to_replay(general, model, recipe),
     )
+
+
+def _to_replay(corpora: Sequence[CheckedCorpus], model: SpeechModel, recipe: Recipe) -> DataSet | None:
+    if not corpora:
+        if recipe.replay_share != Recipe().replay_share:
+            raise VoicefitError(
+                "replay_share needs general speech to replay. Give --replay, or leave it out."
+            )
+        return None
+    if not model.can_decode:
+        raise VoicefitError(
+            f"{recipe.base} writes no text yet, so it has nothing to replay. Leave out --replay."
+        )
+    whole = _pooled(corpora)
+    spans = [
+        span
+        for row in whole.utterances
+        for span in spoken_spans(row, whole.digests[row.id], _REPLAYED_S, model.max_clip_s)
+    ]
+    if not spans:
+        raise VoicefitError(f"{corpora[0].path} holds no speech to replay. `voicefit check` says why.")
+    return DataSet("replay", "replay", tuple(row for row, _ in spans), {row.id: each for row, each in spans})
 
 
 def _require_usable(corpora: Sequence[CheckedCorpus], recipe: Recipe) -> None:
@@ -127,7 +120,7 @@ def _require_usable(corpora: Sequence[CheckedCorpus], recipe: Recipe) -> None:
     if errors and not recipe.skip_bad_rows:
         raise UnusableRows(errors)
     for corpus in corpora:
-        if not any(utterance.text for utterance in corpus.utterances):
+        if corpus.role and not any(utterance.text for utterance in corpus.utterances):
             raise VoicefitError(f"{corpus.path} has no usable transcribed clip. `voicefit check` says why.")
 
 
@@ -198,18 +191,15 @@ def _held_out(
 
 
 def _first_minutes(train: DataSet, minutes: float, seed: int) -> DataSet:
-    """The start of one random order, so that fewer minutes are always part of more."""
-    order = sorted(train.utterances, key=lambda row: json_digest([seed, row.id]))
-    ends_s = list(accumulate(row.duration_s or 0 for row in order))
-    if 60 * minutes > ends_s[-1]:
+    if 60 * minutes > train.duration_s:
         raise VoicefitError(
-            f"minutes={minutes:g} is more than the {ends_s[-1] / 60:.2f} min left to train on once any development "
-            "and test data is held out. Give fewer, or minutes=all."
+            f"minutes={minutes:g} is more than the {train.duration_s / 60:.2f} min left to train on once any "
+            "development and test data is held out. Give fewer, or minutes=all."
         )
-    taken = {row.id: row for row in order[: bisect_right(ends_s, 60 * minutes)]}
-    if not any(row.text for row in taken.values()):
+    part = random_part(train, 60 * minutes, seed)
+    if not any(row.text for row in part.utterances):
         raise VoicefitError(f"minutes={minutes:g} is too little for a clip of speech. Give more.")
-    return replace(train, utterances=tuple(row for row in train.utterances if row.id in taken))
+    return part
 
 
 def _pooled(corpora: Sequence[CheckedCorpus]) -> DataSet:
@@ -223,7 +213,7 @@ def _pooled(corpora: Sequence[CheckedCorpus]) -> DataSet:
 
 
 def _named(sets: Sequence[DataSet]) -> tuple[DataSet, ...]:
-    taken, named = {"train", "dev"}, []
+    taken, named = {"train", "dev", "replay"}, []
     for each in sets:
         stem = re.sub(r"[^\w-]+", "_", each.name)[:60]
         name = next(

@@ -13,7 +13,7 @@ from voicefit.files import cache_folder, json_digest, write_text
 from voicefit.models import DecodeOptions, SpeechModel
 from voicefit.progress import Progress
 from voicefit.recognizer import decode_utterances, decoding
-from voicefit.runs.data import DataSet
+from voicefit.runs.sets import DataSet
 from voicefit.scoring import Reference, Score, score_system
 
 _CACHED_ROWS = 500_000  # about 100 MB; the oldest go first

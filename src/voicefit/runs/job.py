@@ -20,11 +20,11 @@ from voicefit.recipe import defaults
 from voicefit.report import render_run
 from voicefit.report.summary import RunSummary, SetResult, SetSummary
 from voicefit.report.wording import count, megabytes
-from voicefit.runs.data import DataSet, RunData
 from voicefit.runs.directory import RunDirectory
 from voicefit.runs.hypotheses import Heard, recognise, recognise_with_base, score_hypotheses, write_hypotheses
 from voicefit.runs.result import checkpoint_notes, result_json, spelling_notes, summarise
 from voicefit.runs.selecting import Selected
+from voicefit.runs.sets import DataSet, RunData
 from voicefit.runs.start import Start
 from voicefit.scoring import ErrorCounts, Score, compare
 from voicefit.training import Batches, History, Team, train
@@ -96,7 +96,8 @@ class Job:
             self.progress.say(f"Step {step}: {score.metric.upper()} on dev is {score.rate:.1%}.")
             return score.counts
 
-        batches = Batches(self.data.train.utterances, adapted.model, self.recipe, self.epochs)
+        replayed = self.data.replay.utterances if self.data.replay else ()
+        batches = Batches(self.data.train.utterances, adapted.model, self.recipe, self.epochs, replayed)
         history = train(
             adapted,
             batches,
@@ -207,6 +208,8 @@ class Job:
         shape = plan.model_dump(include={"method", *defaults.METHODS[plan.method].settable})
         found = {"learning_rate": self.learning_rate, "epochs": self.epochs, "language": self.data.language}
         values = self.recipe.model_dump(mode="json") | shape | found | {"strength": self.strength}
+        if self.data.replay is None:
+            del values["replay_share"]
         if self.recipe.select.budget is None:
             del values["select"]
         return {key: value for key, value in values.items() if value is not None}
@@ -218,5 +221,4 @@ class Job:
 
 def _summary(data: DataSet) -> SetSummary:
     speakers = {utterance.speaker for utterance in data.utterances if utterance.speaker}
-    duration_s = sum(utterance.duration_s or 0 for utterance in data.utterances)
-    return SetSummary(data.name, data.use, len(data.utterances), duration_s, len(speakers))
+    return SetSummary(data.name, data.use, len(data.utterances), data.duration_s, len(speakers))

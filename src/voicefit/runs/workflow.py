@@ -12,11 +12,13 @@ from voicefit.models import choose_compute
 from voicefit.progress import SILENT, Progress
 from voicefit.recipe import Recipe, load_recipe
 from voicefit.recipe.settings import MACHINE_SETTINGS
-from voicefit.runs.data import RunData, Use, prepare, read_corpora
+from voicefit.runs.data import prepare, read_corpora
 from voicefit.runs.directory import RunDirectory
 from voicefit.runs.job import Job
+from voicefit.runs.replay import with_labelled_replay
 from voicefit.runs.result import Run
 from voicefit.runs.selecting import Paths, listed, select_from
+from voicefit.runs.sets import RunData, Use
 from voicefit.runs.start import Start
 from voicefit.training import Team
 
@@ -28,6 +30,7 @@ def adapt(
     dev: str | Path | None = None,
     test: Paths = None,
     retain: Paths = None,
+    replay: Paths = None,
     recipe: Recipe | str | Path | None = None,
     columns: Mapping[str, str] | None = None,
     channel: int | None = None,
@@ -41,7 +44,7 @@ def adapt(
     Under `torchrun`, every process makes this call, and all get the result.
     """
     chosen = load_recipe(recipe, {k: str(v) if isinstance(v, Path) else v for k, v in settings.items()})
-    paths = by_use(train, dev, test, retain)
+    paths = by_use(train, dev, test, retain, replay)
     if not paths["train"]:
         raise VoicefitError("There is nothing to train on. Give at least one corpus.")
     corpora = read_corpora(paths, columns, channel)
@@ -58,7 +61,8 @@ def adapt(
         if chosen.select.budget is not None:
             pools = [corpus for use, corpus in corpora if use == "train"]
             others = corpora[len(pools) :]
-            selected = select_from(pools, [c for _, c in others], chosen, columns, channel, progress)
+            held_out = [corpus for use, corpus in others if use != "replay"]
+            selected = select_from(pools, held_out, chosen, columns, channel, progress)
             corpora = [*(("train", corpus) for corpus in selected.narrowed()), *others]
         progress.say(f"Loading {chosen.base}.")
         base = start.load([u.text or "" for use, c in corpora if use == "train" for u in c.utterances])
@@ -77,10 +81,11 @@ def adapt(
             team.from_leader(None)
         else:
             directory.begin(identity)
-            team.from_leader((data, start.compute.precision, base.identity.digest))
+            job.data = with_labelled_replay(data, base, chosen, job.epochs, progress)
+            team.from_leader((job.data, start.compute.precision, base.identity.digest))
             job.record_data(selected)
             adapted = job.attach(base)
-            del base  # under qlora and full tuning, its weights are no longer needed
+            del base  # under qlora, its weights are no longer needed
             gc.collect()
             history = job.train(adapted)
             del adapted
@@ -89,8 +94,11 @@ def adapt(
         return Run(Path(out), team.from_leader(RunDirectory(Path(out), overwrite=False).finished() or {}))
 
 
-def by_use(train: Paths, dev: Paths, test: Paths, retain: Paths) -> dict[Use, list[Path]]:
-    return {"train": listed(train), "dev": listed(dev), "test": listed(test), "retain": listed(retain)}
+def by_use(
+    train: Paths, dev: Paths, test: Paths, retain: Paths, replay: Paths = None
+) -> dict[Use, list[Path]]:
+    given: dict[Use, Paths] = {"train": train, "dev": dev, "test": test, "retain": retain, "replay": replay}
+    return {use: listed(paths) for use, paths in given.items()}
 
 
 def _follow(start: Start, directory: RunDirectory, team: Team) -> Run:

@@ -1,15 +1,13 @@
 """The pool and the target, checked, and the pool rid of what must not be trained on."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from voicefit.audio.activity import is_steady
-from voicefit.audio.pauses import split_at_pauses
-from voicefit.corpus import Corpus, Fault, Utterance, require_clean, stream_utterance
+from voicefit.corpus import Corpus, Fault, Utterance, require_clean
 from voicefit.corpus.checks import check_corpora
+from voicefit.corpus.spoken import spoken_spans
 from voicefit.errors import VoicefitError
 from voicefit.progress import Progress
 
@@ -71,21 +69,12 @@ def gather(
             else:
                 clips[digest] = Clip(row, digest, source)
     own_rows = len(target.utterances) if target else 0
-    heard = [Clip(row, rest.digests[row.id]) for row in rest.utterances if int(row.id) < own_rows]
-    pieces = [piece for clip in heard for piece in _spoken_pieces(clip)]
+    pieces = [  # a long recording may hold several people, and its silences are nobody
+        Clip(*span)
+        for row in rest.utterances
+        if int(row.id) < own_rows
+        for span in spoken_spans(row, rest.digests[row.id], _PIECE_S, _LONGEST_TARGET_CLIP_S)
+    ]
     if target and not pieces:
         raise VoicefitError(f"The target {target.path} holds no speech. Give some audio of your speakers.")
     return Pool(list(clips.values()), pieces, dict(+kept_out), skipped)
-
-
-def _spoken_pieces(clip: Clip) -> Iterator[Clip]:
-    """A long recording may hold several people, and its silences are nobody."""
-    row = clip.utterance
-    pieces = split_at_pauses(stream_utterance(row), _PIECE_S, _LONGEST_TARGET_CLIP_S)
-    spoken = (piece for piece in pieces if not is_steady(piece.samples))
-    if (row.duration_s or 0) <= _LONGEST_TARGET_CLIP_S:
-        yield from [clip] if any(spoken) else []
-        return
-    for piece in spoken:
-        span = replace(row, offset_s=row.offset_s + piece.start_s, duration_s=piece.duration_s)
-        yield Clip(span, hashlib.sha256(piece.samples.tobytes()).hexdigest())

@@ -31,7 +31,9 @@ class _Logged(Progress):
 def run_cell(job: Mapping[str, Any], out: Path) -> None:
     data, recipe = Data.model_validate(job["data"]), load_recipe(None, job["settings"])
     if not job["trains"]:
-        _score_base(data, recipe.model_copy(update={"minutes": "all"}), out)
+        _score_base(
+            data, recipe.model_copy(update={"minutes": "all", "replay_share": Recipe().replay_share}), out
+        )
         return
     if job["rate_factor"] != 1:
         start = Start.of(recipe)

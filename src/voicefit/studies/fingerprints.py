@@ -25,7 +25,8 @@ class Fingerprints:
                 [self._rows(read_corpus(p, data.columns, data.channel)) for p in group] for group in groups
             ]
             aim = target and self._rows(read_unlabelled(Path(target), data.columns, data.channel))
-            self._known[asked] = json_digest([found, aim])
+            general = [self._rows(read_unlabelled(Path(p), data.columns, data.channel)) for p in data.replay]
+            self._known[asked] = json_digest([found, aim, *general])
         return self._known[asked]
 
     def _rows(self, corpus: Corpus) -> str:

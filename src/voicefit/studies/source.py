@@ -32,6 +32,7 @@ class Data(Settings):
     dev: str | None = None
     test: Paths = ()
     retain: Paths = ()
+    replay: Paths = ()
     columns: dict[str, str] | None = None
     channel: int | None = Field(default=None, ge=0)
 
@@ -96,7 +97,7 @@ class _Filler:
 
     def data(self, data: Data) -> Data:
         paths: dict[str, Any] = {
-            use: tuple(map(self._path, getattr(data, use))) for use in ("train", "test", "retain")
+            use: tuple(map(self._path, getattr(data, use))) for use in ("train", "test", "retain", "replay")
         }
         return data.model_copy(update=paths | {"dev": data.dev and self._path(data.dev)})
 

@@ -62,7 +62,8 @@ class Timer:
         shape = (recipe.base, start.plan, recipe.window, start.compute, data.train)
         pace: float = self._once(shape, partial(self._training_pace, start, train))
         decoded_s = min(epochs, MOST_EVALUATIONS) * dev_s + test_s
-        seconds = pace * (epochs * clips * train.mean_s + _DECODING_SHARE * decoded_s)
+        trained_s = epochs * clips * train.mean_s * (1 + recipe.replay_share * bool(data.replay))
+        seconds = pace * (trained_s + _DECODING_SHARE * decoded_s)
         if (
             repr(first := (recipe.base, data)) not in self._known
         ):  # later cells find the base's hypotheses cached

@@ -1,7 +1,7 @@
 """What each step trains on. All of it follows from the seed and the step, so a run can resume anywhere."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -24,9 +24,14 @@ _NOISE_CHANCE = 0.25  # that a batch also holds a clip of noise with no words
 
 class Batches:
     def __init__(
-        self, utterances: Sequence[Utterance], model: SpeechModel, recipe: Recipe, epochs: int
+        self,
+        utterances: Sequence[Utterance],
+        model: SpeechModel,
+        recipe: Recipe,
+        epochs: int,
+        replayed: Sequence[Utterance] = (),
     ) -> None:
-        self._utterances, self._model, self._recipe = utterances, model, recipe
+        self._utterances, self._model, self._recipe = [*utterances, *replayed], model, recipe
         self._durations_s = np.array([utterance.duration_s for utterance in utterances], float)
         self.steps_per_epoch = math.ceil(len(utterances) / recipe.batch_size)
         self.steps = epochs * self.steps_per_epoch
@@ -52,25 +57,37 @@ class Batches:
         most = int(self._model.max_clip_s * SAMPLE_RATE)
         examples = []
         for index in rng.permutation(self.indices(step)):
-            utterance = self._utterances[index]
-            plain = Example(self._samples(index), utterance.text or "", utterance.language)
+            plain = self._example(index)
             changed = replace(plain, samples=augment(plain.samples, recipe.augment, rng, most))
             examples.append(changed if self._fits(changed) else plain)
         if rng.random() < recipe.join:
             examples = self._joined(examples, rng)
         if recipe.noise_clips and rng.random() < _NOISE_CHANCE:
             examples.append(replace(examples[0], samples=_noise(len(examples[0].samples), rng), text=""))
-        if not recipe.augment.spec:
-            return examples
-        seeds = rng.integers(2**32, size=len(examples))
-        return [replace(e, mask=partial(self._mask, seed)) for e, seed in zip(examples, seeds, strict=True)]
+        if recipe.augment.spec:
+            seeds = rng.integers(2**32, size=len(examples))
+            examples = [replace(e, mask=partial(self._mask, s)) for e, s in zip(examples, seeds, strict=True)]
+        return [*examples, *self._replayed(recipe.replay_share * self.duration_s(step), rng)]
+
+    def _example(self, index: int) -> Example:
+        utterance = self._utterances[index]
+        return Example(self._samples(index), utterance.text or "", utterance.language)
+
+    def _replayed(self, wanted_s: float, rng: np.random.Generator) -> Iterator[Example]:
+        """That much on average: the clip that would pass it is taken by chance."""
+        while wanted_s > 0 and len(self._utterances) > len(self._durations_s):
+            index = int(rng.integers(len(self._durations_s), len(self._utterances)))
+            duration_s = self._utterances[index].duration_s or wanted_s
+            if rng.random() < wanted_s / duration_s:
+                yield self._example(index)
+            wanted_s -= duration_s
 
     def _mask(self, seed: int, bins: int, frames: int) -> np.typing.NDArray[np.bool_]:
         return spec_mask(bins, frames, self._recipe.augment, np.random.default_rng(seed))
 
     def _shuffled(self, epoch: int) -> list[list[int]]:
         rng, size = np.random.default_rng([self._recipe.seed, 0, epoch]), self._recipe.batch_size
-        order = rng.permutation(len(self._utterances))
+        order = rng.permutation(len(self._durations_s))
         pool = size * min(_SORTED_BATCHES, max(1, self.steps_per_epoch // 2))
         batches = []
         for start in range(0, len(order), pool):

@@ -37,8 +37,10 @@ class Accumulator:
     def backward(self, examples: Sequence[Example]) -> float:
         """Leaves the gradient of the mean loss per label on the weights, and returns that loss: this member's part."""
         labels = sum(self._model.label_count(example.text, example.language) for example in examples)
+        if not (share := self._team.share(examples)):
+            self._model.derived_tensors()  # from the weights of this step, as the other members will
         while True:
-            pieces = list(self._pieces(self._team.share(examples)))
+            pieces = list(self._pieces(share))
             try:
                 return sum(self._backward(piece, labels) for piece in pieces)
             except (RuntimeError, MemoryError) as error:

@@ -34,7 +34,7 @@ def features(extractor: Any, example: Example) -> Tensor:
     mel: Tensor = batch["input_features"][batch["attention_mask"]]
     if example.mask is not None:
         mel = mel.masked_fill(torch.from_numpy(example.mask(*mel.T.shape).T), 0.0)
-    return pad(mel, (0, 0, 0, max(0, FEWEST_FEATURES - len(mel))))
+    return pad(mel, (0, 0, 0, max(0, FEWEST_FEATURES - mel.shape[0])))
 
 
 def subsampled(config: Any, frames: int) -> int:
@@ -42,8 +42,8 @@ def subsampled(config: Any, frames: int) -> int:
 
 
 def encode(encoder: Any, mels: Sequence[Tensor], device: torch.device) -> tuple[Tensor, Packing]:
-    lengths = torch.tensor([len(mel) for mel in mels])
-    packing = Packing([subsampled(encoder.config, len(mel)) for mel in mels], device)
+    lengths = torch.tensor([mel.shape[0] for mel in mels])
+    packing = Packing([subsampled(encoder.config, mel.shape[0]) for mel in mels], device)
     padded = pad_sequence(list(mels), batch_first=True)
     real = torch.arange(padded.shape[1]) < lengths[:, None]
     hidden = encoder.subsampling(padded.to(device), None if real.all() else real.to(device))

@@ -46,7 +46,7 @@ def embed(body: Any, wave: Tensor, example: Example) -> Tensor:
 def run_layers(body: Any, clips: Sequence[Tensor]) -> tuple[Tensor, Packing]:
     encoder, norm_last = body.encoder, body.config.do_stable_layer_norm
     hidden = torch.cat(list(clips))
-    packing = Packing([len(clip) for clip in clips], hidden.device)
+    packing = Packing([clip.shape[0] for clip in clips], hidden.device)
     hidden = hidden if norm_last else encoder.layer_norm(hidden)
     more: dict[str, Any] = {"packing": packing}
     with packing.as_frames():

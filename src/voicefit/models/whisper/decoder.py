@@ -10,13 +10,17 @@ from voicefit.models.whisper.encoder import Encoded
 from voicefit.models.whisper.layers import KeysValues, project
 
 
-def audio_keys(decoder: Any, encoded: Encoded) -> list[KeysValues]:
+def audio_keys(decoder: Any, encoded: Encoded, silent: Sequence[KeysValues] = ()) -> list[KeysValues]:
     """What each layer's cross-attention sees. The silence is projected once for the whole batch."""
     own = [project(layer.encoder_attn, encoded.states) for layer in decoder.layers]
     if encoded.silence is None:
         return own
-    silent = (project(layer.encoder_attn, encoded.silence) for layer in decoder.layers)
-    return [first.then(second) for first, second in zip(own, silent, strict=True)]
+    return [a.then(b) for a, b in zip(own, silent or _silent_keys(decoder, encoded), strict=True)]
+
+
+def _silent_keys(decoder: Any, encoded: Encoded) -> list[KeysValues]:
+    silence = encoded.silence
+    return [] if silence is None else [project(layer.encoder_attn, silence) for layer in decoder.layers]
 
 
 def run_decoder(
@@ -47,8 +51,14 @@ class Stepper:
     def __init__(self, network: Any, clips: Sequence[Encoded], fixed_rows: int = 0) -> None:
         self._network, self._fixed_rows = network, fixed_rows
         self._device = clips[0].states.device
-        self._bias = clips[0].bias
-        self.clip_keys = [audio_keys(network.model.decoder, clip) for clip in clips]
+        self.bias = None if clips[0].bias is None else clips[0].bias[:1]
+        silent = _silent_keys(network.model.decoder, clips[0])
+        self.clip_keys = [
+            [layer[clip : clip + 1] for layer in keys]
+            for encoded in clips
+            for keys in [audio_keys(network.model.decoder, encoded, silent)]
+            for clip in range(len(encoded.states))
+        ]
         self.owners: list[int] = []  # the clip of each row
         self._audio: list[KeysValues] = []
         self._past: list[KeysValues] = []
@@ -81,6 +91,6 @@ class Stepper:
 
     def _run(self, tokens: Sequence[Sequence[int]], past: list[KeysValues] | None, at: list[int]) -> Tensor:
         inputs = torch.tensor(self._filled(tokens), device=self._device)
-        hidden, self._past = run_decoder(self._network.model.decoder, inputs, self._audio, self._bias, past)
+        hidden, self._past = run_decoder(self._network.model.decoder, inputs, self._audio, self.bias, past)
         logits: Tensor = self._network.proj_out(hidden[:, at])
         return logits[: len(tokens)].float()

@@ -15,7 +15,7 @@ class KeysValues:
 
     def then(self, other: "KeysValues") -> "KeysValues":
         """These positions followed by `other`'s, which all clips may share."""
-        shape = (len(self.keys), -1, -1, -1)
+        shape = (self.keys.shape[0], -1, -1, -1)
         return KeysValues(
             torch.cat([self.keys, other.keys.expand(shape)], dim=2),
             torch.cat([self.values, other.values.expand(shape)], dim=2),

@@ -10,16 +10,15 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
 from voicefit.models.copying import with_replaced
+from voicefit.models.halved import linear
 from voicefit.models.whisper.decoder import run_decoder
 from voicefit.models.whisper.encoder import Encoded
 from voicefit.models.whisper.layers import KeysValues
 
 Updates = Mapping[str, tuple[Tensor, Tensor, float]]
 _ON_AUDIO = ("encoder_attn.k_proj", "encoder_attn.v_proj")  # each clip's own view has applied these
-_FEW_ROWS = 8
 
 
 class _PerRow(nn.Module):
@@ -38,7 +37,7 @@ class _PerRow(nn.Module):
         self.down = self.down.mT
 
     def forward(self, x: Tensor) -> Tensor:
-        return _linear(x, *self.frozen).baddbmm_(torch.bmm(x, self.down), self.up)
+        return linear(x, *self.frozen).baddbmm_(torch.bmm(x, self.down), self.up)
 
 
 class MixedStepper:
@@ -76,7 +75,7 @@ class MixedStepper:
 
     def start(self, prompts: Sequence[Sequence[int]], first: int = 0) -> Tensor:
         hidden, self._past = run_decoder(self._decoder, torch.tensor(prompts), self._audio, self._bias)
-        return _linear(hidden[:, [first, -1]], *self._proj_out)
+        return linear(hidden[:, [first, -1]], *self._proj_out)
 
     def step(self, parents: Sequence[int], tokens: Sequence[int]) -> Tensor:
         self.owners = [self.owners[row] for row in parents]
@@ -85,7 +84,7 @@ class MixedStepper:
         token_of = dict(zip(self.owners, tokens, strict=True))
         inputs = torch.tensor([[token_of[clip]] for clip in self._slots])
         hidden, self._past = run_decoder(self._decoder, inputs, self._audio, self._bias, self._past)
-        return _linear(hidden[[self._slots.index(clip) for clip in self.owners], 0], *self._proj_out)
+        return linear(hidden[[self._slots.index(clip) for clip in self.owners], 0], *self._proj_out)
 
     def _vacate(self, slot: int) -> None:
         self._slots[slot] = self._slots[-1]
@@ -101,15 +100,6 @@ class MixedStepper:
         self._past = [KeysValues(moved(layer.keys), moved(layer.values)) for layer in self._past]
         for projection in self._projections:
             projection.down, projection.up = moved(projection.down), moved(projection.up)
-
-
-def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """For a few rows the product is twice as fast transposed, since the weight is then not repacked."""
-    rows = x.flatten(0, -2)
-    if len(rows) > _FEW_ROWS:
-        return linear(x, weight, bias)
-    output = (weight @ rows.T).T.contiguous().view(*x.shape[:-1], -1)
-    return output if bias is None else output.add_(bias)
 
 
 def _stacked(clips: Sequence[Tensor]) -> Tensor:

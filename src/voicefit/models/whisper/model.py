@@ -15,6 +15,7 @@ from voicefit.audio import Samples
 from voicefit.models.base import Clip, Decoded, DecodeOptions, Example, SpeechModel, Word, find_sites
 from voicefit.models.checkpoints import Checkpoint
 from voicefit.models.compute import Compute
+from voicefit.models.halved import halve
 from voicefit.models.search import search, token_bound
 from voicefit.models.weights import freeze, identify, load_network, reading
 from voicefit.models.whisper import encoder
@@ -34,6 +35,7 @@ _ENCODER_ROLES: dict[str, Role] = {
 }
 _DECODER_ROLES = _ENCODER_ROLES | {f"encoder_attn.{name}": role for name, role in _ATTENTION.items()}
 _DECODE_ROWS = 16
+_ENCODED_AT_ONCE = 1024  # positions
 _DECODE_BYTES = 2**30  # of cross-attention keys and values held at once
 _MIXED_RANK = 64  # every row of a mixed batch pays for its highest rank
 
@@ -64,6 +66,7 @@ class Whisper(SpeechModel):
         for stack, kind in ((network.model.encoder, EncoderLayer), (network.model.decoder, DecoderLayer)):
             stack.layers = torch.nn.ModuleList(kind(layer, compute.dtype) for layer in stack.layers)
         freeze(network, compute)
+        halve(network.modules(), compute)
         return model
 
     def sites(self) -> list[Site]:
@@ -116,8 +119,7 @@ class Whisper(SpeechModel):
             self._silence = encoder.Silence.of({k: v.to(self.compute.device) for k, v in tensors.items()})
 
     def batch_key(self, samples: int, options: DecodeOptions) -> Hashable | None:
-        """Only in fp32 on a processor: elsewhere the other rows could change a row's rounding, and its text."""
-        if (self.compute.device.type, self.compute.dtype) != ("cpu", torch.float32) or options.beam_size > 1:
+        if not self.compute.is_fp32_cpu or options.beam_size > 1:
             return None
         updates = self.decoder_updates
         if updates is None or any(len(down) > _MIXED_RANK for down, _, _ in updates.values()):
@@ -151,10 +153,13 @@ class Whisper(SpeechModel):
         results: dict[int, Decoded] = {}
         for batch, rows in self._equal_windows(clips, options.beam_size):
             own = [Clip(self, clips[index], options) for index in batch]
-            encoded = [self._encode([Example(clip.samples, "")]) for clip in own]
+            examples = [Example(clip.samples, "") for clip in own]
+            positions = encoder.window_positions(len(own[0].samples), self.window)
+            size = max(1, _ENCODED_AT_ONCE // positions) if self.compute.is_fp32_cpu else 1
+            encoded = [self._encode(examples[first : first + size]) for first in range(0, len(own), size)]
             with self.compute.autocast():
                 stepper = Stepper(self.network, encoded, 0 if self.compute.device.type == "cpu" else rows)
-                decoded = self._decode_batch(stepper, own, encoded, stepper.clip_keys)
+                decoded = self._decode_batch(stepper, own, [stepper.bias] * len(own), stepper.clip_keys)
             results.update(zip(batch, decoded, strict=True))
         return [results[index] for index in range(len(clips))]
 
@@ -168,11 +173,11 @@ class Whisper(SpeechModel):
         with self.compute.autocast():
             if len(taken) == 1:
                 alone = Stepper(views[0].network, encoded)
-                return self._decode_batch(alone, taken, encoded, alone.clip_keys)
+                return self._decode_batch(alone, taken, [alone.bias], alone.clip_keys)
             audio = [audio_keys(v.network.model.decoder, e) for v, e in zip(views, encoded, strict=True)]
             updates = [view.decoder_updates or {} for view in views]
             stepper = MixedStepper(self.frozen_network, updates, encoded, audio)
-            return self._decode_batch(stepper, taken, encoded, audio)
+            return self._decode_batch(stepper, taken, [each.bias for each in encoded], audio)
 
     @torch.no_grad()
     def detect_language(self, examples: Sequence[Example]) -> str | None:
@@ -243,7 +248,7 @@ class Whisper(SpeechModel):
         self,
         stepper: Stepper | MixedStepper,
         clips: Sequence[Clip],
-        encoded: Sequence[encoder.Encoded],
+        biases: Sequence[Tensor | None],
         audio: Sequence[list[KeysValues]],
     ) -> list[Decoded]:
         """The clips' contexts are equally long."""
@@ -277,7 +282,7 @@ class Whisper(SpeechModel):
         for index, (clip, best) in enumerate(zip(clips, found, strict=True)):
             words: tuple[Word, ...] = ()
             if clip.options.word_times:
-                network, bias, length = clip.model.network, encoded[index].bias, len(clip.samples)
+                network, bias, length = clip.model.network, biases[index], len(clip.samples)
                 spans_s = token_spans_s(network, prompts[index], best.tokens, audio[index], bias, length)
                 words = group_words(best.tokens, spans_s, tokens.decode)
             text, mean = tokens.decode(best.tokens).strip(), best.mean_log_probability

@@ -1,0 +1,55 @@
+"""General speech that the base transcribes for itself, so that training can remind it of what it knew."""
+
+from collections import Counter
+from dataclasses import replace
+
+from voicefit.corpus import load_audio
+from voicefit.errors import VoicefitError
+from voicefit.models import DecodeOptions, SpeechModel
+from voicefit.progress import Progress, describe_duration
+from voicefit.recipe import Recipe
+from voicefit.runs.hypotheses import recognise_with_base
+from voicefit.runs.sets import DataSet, RunData, random_part
+
+_LANGUAGE_CLIPS = 5
+
+
+def with_labelled_replay(
+    data: RunData, base: SpeechModel, recipe: Recipe, epochs: int, progress: Progress
+) -> RunData:
+    """Only as much is transcribed as training will get through."""
+    if data.replay is None:
+        return data
+    wanted_s = recipe.replay_share * epochs * data.train.duration_s + base.max_clip_s
+    part = _with_language(random_part(data.replay, wanted_s, recipe.seed), base)
+    heard = recognise_with_base(base, part, progress)
+    rows = [
+        replace(row, text=text)
+        for row in part.utterances
+        if (text := heard[row.id].text)
+        and not heard[row.id].looped
+        and not base.label_fault(text, row.language, row.duration_s or 0)
+    ]
+    if not rows:
+        raise VoicefitError(
+            "The base hears no words in the audio to replay. Give speech that it recognises well."
+        )
+    labelled = replace(part, utterances=tuple(rows))
+    note = (
+        f"Training replays {describe_duration(labelled.duration_s)} of the {describe_duration(data.replay.duration_s)} "
+        "of general speech, with the base's own transcripts."
+    )
+    if dropped := len(part.utterances) - len(rows):
+        note += f" It leaves out {dropped:,} clips in which the base heard nothing, or looped."
+    return replace(data, replay=labelled, notes=(*data.notes, note))
+
+
+def _with_language(part: DataSet, base: SpeechModel) -> DataSet:
+    """Rows that name none take the one that the base hears most. It need not be the training data's."""
+    if not (unnamed := [row for row in part.utterances if not row.language]):
+        return part
+    heard = base.decode([load_audio(row) for row in unnamed[:_LANGUAGE_CLIPS]], DecodeOptions())
+    ((language, _),) = Counter(each.language for each in heard).most_common(1)
+    return replace(
+        part, utterances=tuple(replace(r, language=r.language or language) for r in part.utterances)
+    )
