@@ -16,6 +16,8 @@ from typing import Any
 
 import torch
 from measuring import DATA, in_own_process
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
 from voicefit.adapted import fresh_adapter
 from voicefit.corpus import Utterance, load_audio, read_corpus, require_clean
@@ -23,6 +25,7 @@ from voicefit.models import choose_compute, load_model
 from voicefit.recipe import defaults, load_recipe, resolve
 from voicefit.text import restyle
 from voicefit.training import Batches, train
+from voicefit.training.gradients import Accumulator
 
 PEERS = {
     "same projections": ["q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2"],
@@ -51,6 +54,30 @@ def ours(arguments: argparse.Namespace) -> dict[str, Any]:
     batches = Batches(clips(arguments), adapted.model, recipe, arguments.epochs)
     history = train(adapted, batches, recipe, defaults.learning_rate(recipe, plan, base.family))
     return result(history.clips, history.seconds)
+
+
+def matrix_rate(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The best that this device does on large square products, and the products in an average clip's step."""
+    recipe = load_recipe(None, {"base": arguments.base})
+    base = load_model(recipe.base, choose_compute(precision=arguments.precision))
+    square, seconds = torch.randn(2048, 2048).to(base.compute.device, base.compute.dtype), []
+    for _ in range(12):
+        started = time.perf_counter()
+        (square @ square)[0, 0].item()
+        seconds.append(time.perf_counter() - started)
+    model = fresh_adapter(base, resolve(recipe), recipe.window).model
+    batches, accumulator = Batches(clips(arguments), model, recipe, 1), Accumulator(model, recipe)
+    steps = range(1, min(1 + arguments.counted_steps, batches.steps))  # the first is the longest of all
+    model.derived_tensors()
+    with (
+        sdpa_kernel(SDPBackend.MATH),
+        FlopCounterMode(display=False) as counter,
+    ):  # it cannot see into the others
+        for step in steps:
+            accumulator.backward(batches.examples(step))
+    per_s = counter.get_total_flops() / sum(map(batches.duration_s, steps))
+    per_clip = per_s * batches.total_s / len(clips(arguments))
+    return {"gflops": round(2 * 2048**3 / min(seconds) / 1e9), "gflop_a_clip": round(per_clip / 1e9, 1)}
 
 
 def peer(arguments: argparse.Namespace, targets: list[str]) -> dict[str, Any]:
@@ -94,14 +121,22 @@ def main() -> None:
     parser.add_argument("--clips", type=int, help="use only this many")
     parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--peer-steps", type=int, default=4)
+    parser.add_argument("--counted-steps", type=int, default=4, help="whose arithmetic is counted")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     arguments = parser.parse_args()
     report = {
         "compute": str(choose_compute(precision=arguments.precision)),
         "threads": torch.get_num_threads(),
     }
     report["voicefit"] = own = in_own_process(ours, arguments)
-    for name, targets in PEERS.items():
-        other = in_own_process(peer, arguments, targets)
+    if arguments.counted_steps:
+        rate = in_own_process(matrix_rate, arguments)
+        reached = own["clips_per_s"] * rate["gflop_a_clip"] / rate["gflops"]
+        report["matrix products"] = {key: rate[key] for key in ("gflops", "gflop_a_clip")} | {
+            "share": round(reached, 2)
+        }
+    for name in arguments.peers:
+        other = in_own_process(peer, arguments, PEERS[name])
         report[f"peer, {name}"] = other | {
             "speed_ratio": round(own["clips_per_s"] / other["clips_per_s"], 1),
             "memory_ratio": round(own["peak_memory_mb"] / other["peak_memory_mb"], 2),

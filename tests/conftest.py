@@ -21,8 +21,9 @@ def data():
     return SHARED_DATA
 
 
-@pytest.fixture(scope="session", autouse=True)
+@pytest.fixture(scope="module", autouse=True)
 def private_cache(tmp_path_factory):
+    """No file's results depend on which others a worker ran before it."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VOICEFIT_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield

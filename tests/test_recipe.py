@@ -49,7 +49,8 @@ def test_without_a_decoder_the_encoder_is_the_default(method):
 def test_the_presets_hold_the_papers_settings():
     assert set(PRESETS) == {"gc-lora-paper", "per-patient-paper"}
     gc, patient = load_recipe("gc-lora-paper"), load_recipe("per-patient-paper")
-    assert (gc.method, gc.rank, gc.kernel, gc.learning_rate, gc.epochs) == ("gc-lora", 8, 31, 1e-4, 10)
+    plan = resolve(gc)
+    assert (plan.method, plan.rank, plan.kernel, gc.learning_rate, gc.epochs) == ("gc-lora", 8, 31, 1e-4, 10)
     assert (patient.rank, patient.targets, patient.epochs, patient.checkpoint) == (16, "attention", 5, "last")
 
 

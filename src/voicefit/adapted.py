@@ -92,7 +92,7 @@ def save_adapter(
 ) -> None:
     model, tensors = adapted.model, adapted.tensors()
     pure = len(adapted.methods) == 1 and not model.new_parameters()
-    config = adapted.methods[0].peft_config() if pure or adapted.plan.method == "adalora" else None
+    config = adapted.methods[0].peft_config() if pure or adapted.methods[0].needs_config else None
     with atomic_folder(folder) as scratch:
         write_tensors(scratch / (_PEFT_WEIGHTS if pure and config else _OWN_WEIGHTS), tensors)
         if config:

@@ -16,3 +16,12 @@ def some(names: Sequence[object], limit: int = 5) -> str:
 def unknown(kind: str, name: object, valid: Iterable[str]) -> VoicefitError:
     """The error for a name that is not one of a known set."""
     return VoicefitError(f"Unknown {kind} {name!r}. Choose one of: {', '.join(valid)}.")
+
+
+def counted(number: int, noun: str = "") -> str:
+    """For example "1,160", "1 clip" or "1,160 clips"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}" if noun else f"{number:,}"
+
+
+class WriteError(VoicefitError):
+    """The disk's fault and not the input's, so the same request may work later."""

@@ -6,16 +6,21 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 import platformdirs
 
-from voicefit.errors import VoicefitError
+from voicefit.errors import VoicefitError, WriteError
 
 PARTIAL = ".partial-"  # prefix of whatever is still being written
+Paths = str | Path | Sequence[str | Path] | None
+
+
+def listed(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths or ()]
 
 
 @contextmanager
@@ -26,7 +31,7 @@ def writing(path: Path) -> Iterator[None]:
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         cure = "Free some disk space" if full else "Check the path and its permissions"
-        raise VoicefitError(
+        raise WriteError(
             f"Could not write {path}: {error.strerror or error}. What was saved before is intact. "
             f"{cure}, then run the same command again."
         ) from error

@@ -112,7 +112,6 @@ def test_a_telephone_keeps_only_its_band():
 
 
 def test_the_defaults_change_nothing():
-    assert not Augmentation().changes_audio
     np.testing.assert_array_equal(augment(vowel(), Augmentation(), rng()), vowel())
     assert not spec_mask(80, 300, Augmentation(), rng()).any()
 
@@ -121,7 +120,6 @@ def test_the_defaults_change_nothing():
 def test_each_effect_is_applied_by_its_chance(effect):
     clip, settings, generator = vowel()[:800], Augmentation(**{effect: 0.3}), rng()
     changed = sum(not np.array_equal(augment(clip, settings, generator), clip) for _ in range(200))
-    assert settings.changes_audio
     assert 40 <= changed <= 80
 
 

@@ -7,6 +7,7 @@ import pytest
 from tiny.corpus import read_rows, write_corpus, write_rows
 from typer.testing import CliRunner
 
+import voicefit
 from voicefit import VoicefitError
 from voicefit.cli import app
 from voicefit.runs.result import Run
@@ -60,11 +61,18 @@ def test_adapt_exits_3_on_a_loss(verdict, code, adapted, command, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("words", "message"), [("--test a b", "would be trained on"), ("--dev a --dev b", "only one")]
+    ("words", "message"),
+    [
+        ("--test a b", "would be trained on"),
+        ("--test=a b", "would be trained on"),
+        ("--dev a --dev b", "only one"),
+    ],
 )
 def test_a_slip_that_would_misuse_held_out_data_is_refused(words, message, command, tmp_path):
     with pytest.raises(VoicefitError, match=message):
         run(*command, "--out", tmp_path, *words.split())
+    with pytest.raises(VoicefitError, match=message):
+        run("adapt", "--out", tmp_path, *command[1:], *words.split())
 
 
 def test_a_process_killed_outright_resumes_to_the_same_adapter_and_opens_no_socket(
@@ -107,13 +115,27 @@ def test_evaluate_names_every_row_it_cannot_score(corpus, tiny_base):
         run("evaluate", faulty, "--base", tiny_base())
 
 
+def test_evaluate_names_a_span_outside_its_recording_before_it_loads_a_model(corpus):
+    rows = write_rows(corpus.with_name("span.jsonl"), [read_rows(corpus)[0] | {"offset": 0.1, "duration": 9}])
+    with pytest.raises(VoicefitError, match="row 1"):
+        run("evaluate", rows, "--base", "never-loaded")
+
+
+def test_check_with_a_base_counts_only_what_it_can_train_on(corpus, tiny_base):
+    first, second = read_rows(corpus)[:2]
+    rows = write_rows(corpus.with_name("long.jsonl"), [first, second | {"text": "a" + "." * 80}])
+    (checked,) = voicefit.check(rows, base=tiny_base(), language="auto").corpora
+    assert (len(checked.utterances), checked.unusable_rows) == (1, 1)
+
+
 def test_transcribe_prints_the_text_alone_or_writes_a_file_each(tiny_base, corpus, tmp_path):
     first, second = sorted(corpus.parent.glob("*.wav"))[:2]
-    model = ["--base", tiny_base(), "--window", "short"]
+    model = ["--base", tiny_base(), "--window", "short", "--precision", "fp32"]
     document = json.loads(run("transcribe", first, *model, "--format", "json").stdout)
     assert document["segments"][0]["words"]
     assert run("transcribe", first, *model).stdout.split() == document["text"].split()
     run("transcribe", first, second, *model, "--format", "vtt", "--out", tmp_path)
+    assert len(json.loads(run("transcribe", first, *model, "--json", "--out", tmp_path).stdout)["files"]) == 1
     assert [path.read_text()[:6] for path in tmp_path.glob("*.vtt")] == ["WEBVTT"] * 2
     with pytest.raises(VoicefitError, match="--overwrite"):
         run("transcribe", first, *model, "--format", "vtt", "--out", tmp_path)

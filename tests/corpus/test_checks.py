@@ -189,8 +189,8 @@ def test_an_unlabelled_corpus_is_one_warning_unless_it_has_a_role(corpus):
 
 def test_the_readers_faults_and_the_bases_are_listed_with_the_rest(corpus):
     class UpToFiveSeconds:
-        def faults(self, utterance, role):
-            return [Fault("error", "clip-too-long", role)] if utterance.duration_s > 5 else []
+        def faults(self, utterance):
+            return [Fault("error", "clip-too-long", "long")] if utterance.duration_s > 5 else []
 
     given = corpus("m", "a.wav", "long.wav", "absent.wav")
     given = replace(given, faults=(Fault("error", "bad-row", "?", Origin(Path("m"), 4)),))
@@ -200,7 +200,7 @@ def test_the_readers_faults_and_the_bases_are_listed_with_the_rest(corpus):
         (3, "missing-audio"),
         (4, "bad-row"),
     ]
-    assert (result.faults[0].message, result.faults[0].utterance_id) == ("train", "u2")
+    assert (result.faults[0].message, result.faults[0].utterance_id) == ("long", "u2")
     assert (len(result.corpora[0].utterances), result.corpora[0].unusable_rows) == (1, 3)
 
 

@@ -1,3 +1,6 @@
+import sys
+
+import openpyxl
 import pytest
 
 from voicefit.corpus import read_corpus, require_clean
@@ -179,3 +182,28 @@ def test_several_tiers_need_a_choice(put):
         read_corpus(path)
     assert spans(read_corpus(path, {"text": "Bo"}).utterances) == [(3, 3, "hello")]
     assert [row.speaker for row in read_corpus(path, {"speaker": "tier"}).utterances] == ["anna", "bo"]
+
+
+def test_a_run_and_a_sheet_of_notes_beside_the_clips_are_not_the_corpus(tmp_path):
+    (tmp_path / "a.wav").touch()
+    (tmp_path / "a.txt").write_text("Go on.")
+    (tmp_path / "run" / "data").mkdir(parents=True)
+    (tmp_path / "run" / "run.json").write_text("{}")
+    (tmp_path / "run" / "data" / "train.jsonl").write_text(
+        '{"audio_filepath": "../../a.wav", "text": "other"}'
+    )
+    workbook = openpyxl.Workbook()
+    for row in (["person", "age"], ["anna", 9]):
+        workbook.active.append(row)
+    workbook.save(tmp_path / "participants.xlsx")
+    corpus = read_corpus(tmp_path)
+    assert [row.text for row in corpus.utterances] == ["Go on."]
+    assert [fault.kind for fault in corpus.faults] == ["unread-table"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf_8_is_a_rows_fault(tmp_path):
+    for name in ("a.wav", "Zo\udceb.wav"):
+        (tmp_path / name).touch()
+    corpus = read_corpus(tmp_path)
+    assert (len(corpus.utterances), "not UTF-8" in corpus.faults[0].message) == (1, True)

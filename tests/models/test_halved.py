@@ -6,9 +6,7 @@ from torch import nn
 
 from voicefit.models import choose_compute, halved
 
-pytestmark = pytest.mark.skipif(
-    "fbgemm" not in torch.backends.quantized.supported_engines, reason="this build of PyTorch has no FBGEMM"
-)
+pytestmark = pytest.mark.skipif(not halved.IS_AVAILABLE, reason="this build of PyTorch has no FBGEMM")
 
 
 def layer(rounded):

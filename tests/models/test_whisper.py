@@ -8,7 +8,7 @@ from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
 from voicefit.corpus import load_audio, read_corpus
 from voicefit.errors import VoicefitError
-from voicefit.models import DecodeOptions, Example, choose_compute, load_model
+from voicefit.models import Compute, DecodeOptions, Example, choose_compute, load_model
 from voicefit.models.whisper import encoder
 from voicefit.recipe import Window
 
@@ -98,7 +98,8 @@ def test_rows_filled_to_a_fixed_number_decode_the_same(beam_size, tiny_base, mon
     model, options = load_model(tiny_base(), FP32).view(Window()), DecodeOptions("en", beam_size)
     clips = [tiny.babble(0.3 + index / 30, index) for index in range(3)]
     expected, plain = [each.text for each in model.decode(clips, options)], module.Stepper
-    monkeypatch.setattr(module, "Stepper", lambda network, encoded, _: plain(network, encoded, 16))
+    monkeypatch.setattr(module, "Stepper", lambda network, audio, _: plain(network, audio, 16))
+    monkeypatch.setattr(Compute, "is_fp32_cpu", False)
     assert [each.text for each in model.decode(clips, options)] == expected
 
 

@@ -20,7 +20,7 @@ TINY = "openai/whisper-tiny"
 
 @pytest.fixture(scope="module")
 def recognizer():
-    return Recognizer(TINY)
+    return Recognizer(TINY, device="cpu", precision="fp32")  # some tests are close calls
 
 
 @pytest.fixture(scope="module")

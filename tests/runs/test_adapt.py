@@ -343,10 +343,12 @@ def test_replay_trains_on_the_bases_own_words_for_general_speech_of_any_length(a
     assert run.record["train_clips"] == 2 * len(read_rows(run.folder / "data" / "train.jsonl"))
 
 
-def test_replay_that_would_leak_or_do_nothing_is_refused(adapt, tmp_path):
+def test_replay_that_would_leak_or_do_nothing_is_refused(adapt, corpus, tmp_path):
     test = write_corpus(tmp_path, "test", 2, seed=1)
     with pytest.raises(VoicefitError, match="also in the test set"):
         adapt(tmp_path / "run", test=test, replay=tmp_path / "test-0.wav")
+    with pytest.raises(VoicefitError, match="also in the train set"):
+        adapt(tmp_path / "run", replay=corpus.with_name("corpus-0.wav"))
     with pytest.raises(VoicefitError, match="Give --replay"):
         adapt(tmp_path / "run", replay_share=1)
     with pytest.raises(VoicefitError, match="nothing to replay"):

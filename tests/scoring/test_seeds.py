@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import ttest_ind
 
 from voicefit.scoring import Reference, compare, score_system
 from voicefit.scoring.seeds import Tally, holm, paired_over_seeds
@@ -52,3 +53,8 @@ def test_among_equal_systems_false_findings_stay_rare():
     ]
     assert sum(any(test.p < 0.05 for test in family.values()) for family in families) > 4
     assert sum(any(test.verdict != "inconclusive" for test in family.values()) for family in families) <= 3
+
+
+def test_where_only_the_seeds_vary_it_is_students_t_test():
+    a, b = ([np.full(50, level) for level in levels] for levels in ((3.0, 3.2, 3.1), (3.2, 3.4, 3.3)))
+    assert between(a, b).p == pytest.approx(ttest_ind([3.0, 3.2, 3.1], [3.2, 3.4, 3.3]).pvalue, abs=0.01)

@@ -63,13 +63,14 @@ def test_a_wav2vec2_layer_is_stock_transformers_mean_state(data):
 
 def test_an_x_vector_is_stock_transformers(tiny_base, clip, tmp_path):
     config = AutoConfig.from_pretrained(tiny_base("wavlm"), tdnn_dim=[8] * 5, xvector_output_dim=6)
+    torch.manual_seed(0)
     network, name = AutoModelForAudioXVector.from_config(config).eval(), str(tmp_path / "x")
     network.save_pretrained(name)
     AutoFeatureExtractor.from_pretrained(tiny_base("wavlm")).save_pretrained(name)
     embedder = load_embedder(name, None, "unused", FP32)
     with torch.no_grad():
         stock = network(**stock_inputs(name, clip())).embeddings[0]
-    np.testing.assert_allclose(embedder.embed(clip()), stock, rtol=1e-4)
+    np.testing.assert_allclose(embedder.embed(clip()), stock, atol=1e-4 * float(stock.abs().max()))
     assert embedder.embed(clip(0.05)).shape == (6,)
     assert embedder.identity == load_embedder(name, None, "unused", FP32).identity
     with pytest.raises(VoicefitError, match="no layer to choose"):

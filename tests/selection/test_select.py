@@ -183,3 +183,12 @@ def test_real_voices_draw_their_like(data, tmp_path, group):
     by_corpus = voicefit.select(pool, tmp_path / "out.jsonl", **given).to_json()["composition"][0]["values"]
     own = next(row for row in by_corpus if row["value"].startswith(group))
     assert own["chosen"] > own["pool"] + 0.1
+
+
+def test_a_filter_on_duration_works_where_no_duration_is_stated(tmp_path):
+    pool = write_corpus(tmp_path, clips=14)
+    chosen = voicefit.select(
+        pool, tmp_path / "o.jsonl", budget="2s", strategy="metadata", where="duration < 0.63"
+    )
+    assert {row.duration_s for row in chosen.utterances} <= {0.6, 0.62}
+    assert len(chosen.utterances) == 3

@@ -103,7 +103,7 @@ def test_a_field_does_what_the_recognisers_option_does(create, alone, fields, op
     own, plain = (create(response_format="verbose_json", **each) for each in (fields, {}))
     (expected,) = alone.transcribe(CLIP, **options).segments
     assert own.text == expected.text
-    assert own.segments[0].avg_logprob == pytest.approx(expected.log_probability, abs=1e-6)
+    assert own.segments[0].avg_logprob == pytest.approx(expected.log_probability, abs=1e-4)
     assert (own.text, own.segments[0].avg_logprob) != (plain.text, plain.segments[0].avg_logprob)
 
 

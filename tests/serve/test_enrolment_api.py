@@ -25,6 +25,7 @@ from tiny import babble
 
 import voicefit
 from voicefit.corpus import load_audio
+from voicefit.files import writing
 from voicefit.serve.app import create_app
 from voicefit.serve.enrolment import EnrolmentOptions, child, routes, speaker, trainer
 from voicefit.serve.enrolment.job import adapter_digest
@@ -147,14 +148,15 @@ def test_a_browsers_recording_is_kept_once_however_often_it_is_sent(first, data)
 
 def test_a_redo_keeps_the_earlier_take_until_the_new_one_is_safe(serving, store, monkeypatch):
     def full_disk(path, record):
-        raise voicefit.VoicefitError(os.strerror(errno.ENOSPC))
+        with writing(path):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with serving() as http:
         person = Person.enrol(http, store, "first")
         old = person.record("Hello.", sound(0)).json()
         with monkeypatch.context() as patch:
             patch.setattr(speaker, "write_record", full_disk)
-            assert not person.record("Hello.", sound(1), replaces=old["id"]).is_success
+            assert person.record("Hello.", sound(1), replaces=old["id"]).status_code == 503
         assert person.takes == [old]
     with serving() as person.http:
         assert list(files_in(person.folder / "audio").values()) == [

@@ -39,15 +39,19 @@ LAYOUT_FAULTS = """() => [
     .filter((each) => each.getClientRects().length && each.getBoundingClientRect().height < 44)
     .map((each) => `${each.textContent} is small`)]"""
 # The switch is pressed from inside the page, so that a slow machine cannot miss its moment.
-PRESS_WHEN_FRAMED = """(name) => new Promise((resolve) => {
-  const timer = setInterval(() => {
+PRESS_WHEN_FRAMED = """(names) => new Promise((resolve) => {
+  const look = () => {
     const framed = document.activeElement;
     const label = framed.getAttribute("aria-label") ?? (framed.labels?.[0] ?? framed).textContent;
-    if (label !== name || document.body.dataset.resting || framed.hasAttribute("aria-disabled")) return;
-    clearInterval(timer);
-    resolve(framed.dispatchEvent(new KeyboardEvent("keydown", { key: " ", bubbles: true, cancelable: true })));
-  }, 15);
-  setTimeout(() => resolve("never framed"), 120000);
+    if (label !== names[0] || document.body.dataset.resting || framed.hasAttribute("aria-disabled")) return;
+    names.shift();
+    framed.dispatchEvent(new KeyboardEvent("keydown", { key: " ", bubbles: true, cancelable: true }));
+    if (!names.length) resolve(names);
+  };
+  new MutationObserver(look).observe(document.body, { attributeFilter: ["data-resting"] });
+  addEventListener("focusin", () => setTimeout(look));
+  setInterval(look, 15);
+  setTimeout(() => resolve(names), 120000);
 })"""
 
 
@@ -121,8 +125,7 @@ class Visitor:
         self.page.keyboard.insert_text(text)
 
     def switch(self, *names):
-        for name in names:
-            assert self.page.evaluate(PRESS_WHEN_FRAMED, name) is False, name
+        assert self.page.evaluate(PRESS_WHEN_FRAMED, list(names)) == [], "these were never framed"
 
     def sees(self, text):
         expect(self.page.locator("main, dialog").get_by_text(text).first).to_be_visible()
@@ -284,8 +287,8 @@ def test_one_switch_is_enough_to_consent_record_and_type(visitor, http, store):
     visitor.rested()
     page.mouse.click(5, 5)  # a switch that acts as a mouse button
     visitor.sees("1 recording,")
-    visitor.switch("Steps", "Words", "Word or name", "h to n", "j", "o to u", "o", "a to g", "a")
-    visitor.switch("Space, erase, done", "Erase", "Space, erase, done", "Done", "Add word")
+    letters = ("h to n", "j", "o to u", "o", "a to g", "a", "Space, erase, done", "Erase")
+    visitor.switch("Steps", "Words", "Word or name", *letters, "Space, erase, done", "Done", "Add word")
     visitor.sees("1 word")
     assert person.state["words"] == ["jo"]
     visitor.switch("Word or name")
@@ -316,6 +319,9 @@ def test_a_tremor_or_a_held_key_counts_as_one_press(visitor, http, store):
 def test_with_no_prompts_a_person_types_their_own_in_any_direction(visitor, http, store):
     person, page = Person.enrol(http, store, "own", language="nl"), visitor.page
     page.goto(f"/enrol#{person.token}")
+    visitor.type("Your sentence", "???")
+    visitor.speak()
+    visitor.sees("no words")
     visitor.type("Your sentence", "בוקר טוב.")
     visitor.speak()
     expect(page.get_by_role("listitem").get_by_text("בוקר טוב.")).to_have_css("direction", "rtl")

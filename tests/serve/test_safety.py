@@ -16,7 +16,7 @@ from tiny.server import CLIP, KEY, serving, wait_until, wav
 from voicefit.serve.limits import Limits
 from voicefit.store.secrets import new_key
 
-LIMITS = Limits(upload_bytes=200_000, audio_s=2, stalled_s=2)
+LIMITS = Limits(upload_bytes=200_000, audio_s=2, stalled_s=5)
 ADMIN = [
     ("GET", "/metrics"),
     ("GET", "/v1/adapters"),

@@ -24,6 +24,15 @@ from voicefit.serve.templates import Loader
 EXAMPLE = [Example(tiny.babble(0.8), "Go on.", "en")]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def two_threads():
+    """With one, the scheduler would have only one worker."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
 @pytest.fixture(scope="module")
 def adapters(tiny_base, tmp_path_factory):
     """Every method, and LoRA in shapes that must be padded to fit each other."""

@@ -15,7 +15,8 @@ from voicefit.cli import app
 from voicefit.files import file_digest
 from voicefit.recipe import Recipe, Window, resolve
 from voicefit.store.card import BaseIdentity, Card, write_card
-from voicefit.store.library import Library, NoSuchSpeaker, check_name
+from voicefit.store.library import Library, NoSuchSpeaker
+from voicefit.store.names import check_name
 from voicefit.store.secrets import Tokens
 
 

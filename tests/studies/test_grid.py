@@ -3,6 +3,7 @@
 import re
 import shutil
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import tiny
 from tiny.corpus import read_rows, write_rows, write_wav
 
 from voicefit import VoicefitError
+from voicefit.recipe.defaults import FAMILIES
 from voicefit.studies import fingerprints
 from voicefit.studies.grid import plan_study
 
@@ -70,8 +72,12 @@ def test_a_rows_key_follows_what_decides_its_result_and_nothing_else(plan, write
     def key(body="", **more):
         return plan(body, **more).rows[0].key
 
-    same = ('[grid]\nname = "Mine"', '[grid]\nmethod = "lora"\nrank = 16', '[grid]\ndevice = "cpu"')
-    assert {key(body) for body in same} == {key()} != {key("[grid]\nrank = 8")}
+    same = (
+        '[grid]\nname = "Mine"',
+        '[grid]\nmethod = "lora"\ntargets = "attention-ff"',
+        '[grid]\ndevice = "cpu"',
+    )
+    assert {key(body) for body in same} == {key()} != {key("[grid]\nrank = 3")}
     moved = shutil.copytree(write_study.data, tmp_path / "moved")
     keys = [key(), key(given={"data": str(moved)})]
     write_wav(moved / "test-0.wav", tiny.babble(0.6, 77))  # as long as before
@@ -80,6 +86,19 @@ def test_a_rows_key_follows_what_decides_its_result_and_nothing_else(plan, write
     keys.append(key(given={"data": str(moved)}))
     assert keys[0] == keys[1]
     assert len(set(keys)) == 3
+
+
+def test_a_changed_default_or_base_gives_new_cells_and_a_compared_machine_setting_counts(
+    plan, tiny_base, tmp_path, monkeypatch
+):
+    base = shutil.copytree(tiny_base(), tmp_path / "base")
+    keys = [plan().rows[0].key, plan('[grid]\nbase = "base"').rows[0].key]
+    shutil.copy(Path(tiny_base(seed=1)) / "model.safetensors", base)
+    keys.append(plan('[grid]\nbase = "base"').rows[0].key)
+    monkeypatch.setitem(FAMILIES, "whisper", replace(FAMILIES["whisper"], rate_scale=2))
+    keys += [row.key for row in (*plan().rows, *plan("[grid]\nmicro_batch_s = [5, 9]").rows)]
+    assert keys[0] == keys[1]
+    assert len(set(keys)) == 5
 
 
 def test_a_path_starts_from_the_file_unless_it_was_typed(write_study, tmp_path, monkeypatch):
@@ -113,6 +132,7 @@ def test_a_path_starts_from_the_file_unless_it_was_typed(write_study, tmp_path, 
             "limit is 10,000",
         ),
         ({"recipe": "rank = [4, 8]"}, "A list belongs in a grid"),
+        ({"recipe": 'preset = ["a", "b"]'}, "one preset"),
         ({"top": "rank = 4"}, "Settings go under"),
         ({"top": "title = unquoted"}, "not valid TOML"),
         ({"given": {"date": "x"}}, "Unknown parameter 'date'"),
@@ -127,7 +147,9 @@ def test_a_mistake_is_named_before_anything_runs(plan, parts, message):
 
 @pytest.mark.parametrize("file", SHIPPED, ids=lambda path: path.stem)
 def test_every_shipped_study_is_valid_and_says_what_its_parameters_are(file, monkeypatch):
-    monkeypatch.setattr(fingerprints.Fingerprints, "of", lambda self, data, target: repr((data, target)))
+    monkeypatch.setattr(
+        fingerprints.Fingerprints, "of", lambda self, data, recipe: repr((data, recipe.base, recipe.select))
+    )
     unset = [
         name for name, value in tomllib.loads(file.read_text()).get("parameters", {}).items() if not value
     ]

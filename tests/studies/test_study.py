@@ -17,6 +17,7 @@ import voicefit
 from voicefit import VoicefitError
 from voicefit.cli import app
 from voicefit.report.study_charts import frontier
+from voicefit.studies.child import run_cell
 from voicefit.studies.directory import StudyDirectory
 from voicefit.studies.grid import plan_study
 from voicefit.studies.timing import Timer
@@ -187,6 +188,20 @@ def test_the_search_goes_by_development_error_and_its_rate_serves_the_other_seed
     ] * 2
     assert [trial.chosen for trial in study.summary.trials] == [True, False, False]
     assert not any(cell.rates for cell in study.summary.cells if "rate × 0.5" not in cell.label)
+
+
+def test_a_search_that_fails_stops_no_row_that_shares_it(write_study, ran, tmp_path):
+    body = '[grid]\nmethod = "adapter"\nminutes = [60, 0.05]\n[search]\nfactors = [1, 2]\nper = "method"'
+    study = voicefit.study(write_study(tmp_path, body), tmp_path / "out")
+    assert [(len(line.rates), line.failed) for line in lines(study).values()] == [(1, 0), (0, 1), (1, 0)]
+
+
+def test_data_that_changes_under_a_running_study_is_not_trained_on(write_study, tmp_path):
+    data = shutil.copytree(write_study.data, tmp_path / "data")
+    directory = StudyDirectory(tmp_path, plan_study(write_study(tmp_path), {"data": str(data)}))
+    write_rows(data / "train.jsonl", read_rows(data / "train.jsonl")[1:])
+    with pytest.raises(VoicefitError, match="has changed"):
+        run_cell(directory.job(directory.cells()[0]), tmp_path / "run")
 
 
 def test_a_trials_error_is_that_of_the_checkpoint_kept(done):

@@ -25,6 +25,7 @@ class Mismatch(Exception):
 
 class Method(ABC):
     sites: Sequence[Site]
+    needs_config = False  # True: its tensors cannot be restored without its `peft_config`
 
     @abstractmethod
     def tensors(self) -> dict[str, Tensor]:

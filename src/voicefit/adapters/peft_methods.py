@@ -77,6 +77,7 @@ class PeftMethod(Method):
 class AdaLora(PeftMethod):
     """Starts at one and a half times the rank, and prunes to that rank on average."""
 
+    needs_config = True
     _SCORES = ("ipt", "exp_avg_ipt", "exp_avg_unc")
 
     def penalty(self) -> Tensor:

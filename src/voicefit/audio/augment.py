@@ -67,11 +67,6 @@ class Augmentation(BaseModel):
     spec_time_share: Annotated[float, Field(ge=0, le=0.5)] = 0.2  # the most of a clip's frames that is masked
     spec_band_share: Annotated[float, Field(ge=0, le=0.5)] = 0.3  # the same, of its frequency bins
 
-    @property
-    def changes_audio(self) -> bool:
-        """False where `augment` returns every clip as it is, so that its features can be cached."""
-        return any((self.speed, self.pitch, self.vocal_tract, self.reverb, self.noise, self.telephone))
-
 
 def augment(
     samples: Samples, settings: Augmentation, rng: np.random.Generator, max_samples: int | None = None

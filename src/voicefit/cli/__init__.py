@@ -48,7 +48,7 @@ app.add_typer(adapters.app, name="adapters")
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # subtitles and JSON are UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # whatever the locale
     try:
         app()
     except VoicefitError as error:

@@ -35,16 +35,22 @@ class AdaptCommand(TyperCommand):
     """Refuses the slips that the parser would take as training on held-out data, or as dropping a set."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if sum(word.partition("=")[0] == "--dev" for word in args) > 1:
+        words = [part for word in args for part in (word.split("=", 1) if word.startswith("--") else [word])]
+        if words.count("--dev") > 1:
             raise VoicefitError("There can be only one --dev. Put the development clips in one manifest.")
-        for option, value, following in zip(args, args[1:], args[2:], strict=False):
-            is_second_group = not args[0].startswith("-") and not following.startswith("-")
-            if option in ("--dev", "--test", "--retain", "--replay") and is_second_group:
+        rest = super().parse_args(ctx, args)
+        train = [Path(path) for path in ctx.params.get("train") or ()]
+        for option, value, following in zip(words, words[1:], words[2:], strict=False):
+            if (
+                option in ("--dev", "--test", "--retain", "--replay")
+                and train[1:]
+                and Path(following) in train
+            ):
                 raise VoicefitError(
-                    f"{following} comes after {option} {value}, and would be trained on. Give each held-out set "
+                    f"{following} comes after {option} {value}, and would be trained on. Give each such set "
                     f"its own {option}, and put the training data straight after `adapt`."
                 )
-        return super().parse_args(ctx, args)
+        return rest
 
 
 def adapt(

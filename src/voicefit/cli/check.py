@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,11 +14,11 @@ from rich.console import Console
 from voicefit.cli.console import out, print_json, printable
 from voicefit.cli.options import ChannelOption, ColumnOption, JsonOption, parse_columns
 from voicefit.cli.progress import ConsoleProgress
-from voicefit.errors import VoicefitError
+from voicefit.errors import counted
 
 if TYPE_CHECKING:
     from voicefit.corpus import Fault
-    from voicefit.corpus.checks import CheckedCorpus, CheckResult, Suspect
+    from voicefit.corpus.checks import CheckedCorpus, Suspect
 
 _IN_FULL = 20  # faults of one kind; the rest are given by their places
 _BAR_WIDTH = 40
@@ -36,18 +36,10 @@ def check(
     json: JsonOption = False,
 ) -> None:
     """List every fault in a corpus by file and row. Exits 1 on an error, 0 on warnings alone."""
-    if language is not None and base is None:
-        raise VoicefitError("--language only tells a model what to listen for. Add --base, or leave it out.")
-    columns = parse_columns(column)
-    with ConsoleProgress().task("Checking") as on_progress:
-        if base is None:
-            result = _check_alone(data, columns, channel, on_progress)
-        else:
-            from voicefit.runs import inspection
+    from voicefit.runs import inspection
 
-            result = inspection.check(
-                data, base=base, language=language, columns=columns, channel=channel, on_progress=on_progress
-            )
+    with ConsoleProgress().task("Checking") as on_progress:
+        result = inspection.check(data, base, language, parse_columns(column), channel, on_progress)
     if json:
         print_json(result.to_json())
     else:
@@ -55,21 +47,9 @@ def check(
             _print_summary(corpus)
         _print_suspects(result.suspects)
         print_faults(result.faults, out)
-        out.print(f"{_count(len(result.errors), 'error')}, {_count(len(result.warnings), 'warning')}.")
+        out.print(f"{counted(len(result.errors), 'error')}, {counted(len(result.warnings), 'warning')}.")
     if result.errors:
         raise typer.Exit(1)
-
-
-def _check_alone(
-    paths: Sequence[Path],
-    columns: dict[str, str],
-    channel: int | None,
-    on_progress: Callable[[int, int], None],
-) -> CheckResult:
-    from voicefit.corpus import read_corpus
-    from voicefit.corpus.checks import check_corpora
-
-    return check_corpora([(None, read_corpus(path, columns, channel)) for path in paths], None, on_progress)
 
 
 def print_faults(faults: Iterable[Fault], console: Console) -> None:
@@ -79,7 +59,7 @@ def print_faults(faults: Iterable[Fault], console: Console) -> None:
         groups[fault.severity == "error", fault.kind].append(fault)
     for (is_error, kind), group in sorted(groups.items()):
         console.print(
-            f"{kind}: {_count(len(group), group[0].severity)}", style="bold red" if is_error else "yellow"
+            f"{kind}: {counted(len(group), group[0].severity)}", style="bold red" if is_error else "yellow"
         )
         lines = [
             f"{each.origin}: {each.message}" if each.origin else each.message for each in group[:_IN_FULL]
@@ -105,11 +85,11 @@ def _places(faults: Sequence[Fault]) -> list[str]:
 
 
 def _print_summary(corpus: CheckedCorpus) -> None:
-    speakers = _count(len(corpus.speakers), "speaker") if corpus.speakers else "speakers not named"
-    unusable = f"; {_count(corpus.unusable_rows, 'row')} cannot be used" if corpus.unusable_rows else ""
+    speakers = counted(len(corpus.speakers), "speaker") if corpus.speakers else "speakers not named"
+    unusable = f"; {counted(corpus.unusable_rows, 'row')} cannot be used" if corpus.unusable_rows else ""
     out.print(printable(str(corpus.path)), style="bold")
     out.print(
-        f"  {_count(len(corpus.utterances), 'usable clip')}, {corpus.hours:.2f} hours "
+        f"  {counted(len(corpus.utterances), 'usable clip')}, {corpus.hours:.2f} hours "
         f"({corpus.hours * 60:,.1f} minutes), {speakers}{unusable}"
     )
     bins = corpus.histogram
@@ -132,7 +112,3 @@ def _print_suspects(suspects: Sequence[Suspect]) -> None:
             out.print(printable(f"    text:  {suspect.text}"))
             out.print(printable(f"    heard: {suspect.heard}"))
         out.print()
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -18,6 +18,7 @@ from voicefit.cli.options import (
     SkipBadRowsOption,
     parse_columns,
 )
+from voicefit.errors import counted
 
 if TYPE_CHECKING:
     from voicefit.corpus import Fault, Written
@@ -54,18 +55,14 @@ def convert(
 
 
 def show_written(manifest: "Written") -> None:
-    facts = [_counted(manifest.utterances, "utterance"), f"{manifest.duration_s / 60:,.1f} min"]
+    facts = [counted(manifest.utterances, "utterance"), f"{manifest.duration_s / 60:,.1f} min"]
     if manifest.speakers:
-        facts.append(_counted(manifest.speakers, "speaker"))
+        facts.append(counted(manifest.speakers, "speaker"))
     if manifest.labelled < manifest.utterances:
         facts.append(f"{manifest.utterances - manifest.labelled:,} without text")
     if manifest.without_duration:
         facts.append(f"{manifest.without_duration:,} without a duration")
     stdout.print(f"{manifest.path}: {', '.join(facts)}")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def show_faults(faults: Sequence["Fault"]) -> None:

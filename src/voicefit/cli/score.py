@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from voicefit.cli.console import err, out, print_json
+from voicefit.cli.model_options import NORMALIZER_HELP
 from voicefit.cli.options import ColumnOption, JsonOption, parse_columns
 
 
@@ -20,7 +21,7 @@ def score(
             metavar="HYP...", help="What was recognised. Each further file is compared with the first."
         ),
     ],
-    normalizer: Annotated[str, typer.Option(help="default, whisper-english, verbatim or none.")] = "default",
+    normalizer: Annotated[str, typer.Option(help=NORMALIZER_HELP)] = "default",
     speakers: Annotated[
         bool | None,
         typer.Option(

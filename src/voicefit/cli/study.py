@@ -101,6 +101,8 @@ def _show_preview(preview: dict[str, Any], json: bool) -> None:
     stdout.print(table)
     total = describe_duration(preview["seconds"])
     stdout.print(f"{len(preview['cells']):,} cells. Expected time on this machine: about {total}.")
+    if untimed := sum(cell["seconds"] is None for cell in preview["cells"]):
+        stdout.print(f"That leaves out the {untimed:,} that could not be timed.")
 
 
 def _table(*headings: str) -> Table:

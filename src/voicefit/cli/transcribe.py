@@ -72,6 +72,8 @@ def transcribe(
             documents.append({"audio": str(path), "duration": durations_s[index], **transcript.to_json()})
         else:
             sys.stdout.write((f"{printable(str(path))}\t" if audio[1:] else "") + render(transcript, kind))
+    if json and targets:
+        print_json({"files": [str(path) for path in targets]})
     if documents:
         print_json({"transcripts": documents} if audio[1:] else documents[0])
 

@@ -175,15 +175,6 @@ def _suffix(row: Utterance, data: bytes) -> str:
 
 def _faults_json(faults: Sequence[Fault]) -> dict[str, Any]:
     def listed(severity: str) -> list[dict[str, Any]]:
-        return [
-            {
-                "kind": fault.kind,
-                "where": str(fault.origin),
-                "id": fault.utterance_id,
-                "message": fault.message,
-            }
-            for fault in faults
-            if fault.severity == severity
-        ]
+        return [fault.to_json() for fault in faults if fault.severity == severity]
 
     return {"skipped": listed("error"), "warnings": listed("warning")}

@@ -51,7 +51,8 @@ def split_utterances(
     if not trials:
         raise VoicefitError(
             f"Cannot split {len(rows)} utterances into {len(wanted)} parts that share no "
-            f"{'audio, and no speaker or no text' if by == 'auto' else by}: too few of them differ. "
+            f"{'audio, and no speaker or no text' if by == 'auto' else by}: too few of them differ, "
+            "and spans that overlap stay together. "
             "Add recordings of other sentences or speakers, or give the held-out sets yourself."
         )
     best = min(trials, key=lambda trial: trial.misfit(wanted))

@@ -8,6 +8,7 @@ from voicefit.errors import VoicefitError, unknown
 from voicefit.models.base import Clip, Decoded, DecodeOptions, Example, SpeechModel, Word
 from voicefit.models.checkpoints import Checkpoint, find_checkpoint
 from voicefit.models.compute import Compute, choose_compute
+from voicefit.recipe.settings import SCRATCH_BASES
 
 __all__ = [
     "SCRATCH_BASES",
@@ -36,8 +37,6 @@ _FAMILIES = {
     "parakeet_ctc": ("parakeet", "ParakeetCtc"),
     "parakeet_tdt": ("parakeet", "ParakeetTdt"),
 }
-# The Conformer paper's sizes: layers, width, attention heads.
-SCRATCH_BASES = {"conformer-s": (16, 144, 4), "conformer-m": (16, 256, 4), "conformer-l": (17, 512, 8)}
 
 
 def family_of(checkpoint: Checkpoint) -> type[SpeechModel]:

@@ -94,5 +94,6 @@ def _explained(name: str) -> Iterator[None]:
     except (OSError, ValueError, httpx2.HTTPError) as error:
         raise VoicefitError(
             f"The model {name!r} is not a folder, and could not be fetched from the Hugging Face hub "
-            f"({str(error).strip().splitlines()[0]}). Check its name, the connection and the free disk space."
+            f"({(str(error).strip() or repr(error)).splitlines()[0]}). "
+            "Check its name, the connection and the free disk space."
         ) from error

@@ -31,7 +31,7 @@ class Compute:
 
     @property
     def is_fp32_cpu(self) -> bool:
-        """Elsewhere the other rows of a product can change a row's rounding enough to change its text."""
+        """Elsewhere, padding a clip to its neighbours' length can change its rounding enough to change its text."""
         return (self.device.type, self.dtype) == ("cpu", torch.float32)
 
     def autocast(self) -> AbstractContextManager[object]:

@@ -14,6 +14,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from voicefit.models.compute import Compute
 
+IS_AVAILABLE = torch.backends.quantized.engine in ("x86", "fbgemm")
 _MOST_ROWS = 256  # with more, the arithmetic takes the time, and the usual kernel is better at that
 # By the frozen weight, which every view shares. One that a method trains is another tensor, and is not here.
 _packed: Any = WeakIdKeyDictionary()
@@ -22,7 +23,7 @@ _NOT_YET = object()
 
 def halve(modules: Iterable[nn.Module], compute: Compute) -> None:
     """Lets those that are frozen linear layers use a half-size copy, which is made at its first use."""
-    if compute.is_fp32_cpu and "fbgemm" in torch.backends.quantized.supported_engines:
+    if compute.is_fp32_cpu and IS_AVAILABLE:
         for module in modules:
             if type(module) is nn.Linear:
                 _packed[module.weight] = _NOT_YET

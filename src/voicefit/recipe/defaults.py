@@ -1,14 +1,12 @@
 """The methods, their defaults, and the settings that each can honour."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from voicefit.errors import VoicefitError, unknown
 from voicefit.recipe.settings import Parts, Recipe, Settings, Targets
 
 DEFAULT_METHOD = "lora"
-WHISPER_STRENGTH = 0.6
-_SCALED_BACK = ("lora", "gc-lora+lora", "dora", "qlora")
 _SHAPE = ("parts", "targets", "rank", "alpha")
 _BLOCK = ("kernel", "gate", "convolution", "norm_groups")
 
@@ -20,15 +18,17 @@ class MethodDefaults:
     parts: Parts = "both"
     targets: Targets = "attention-ff"
     settable: tuple[str, ...] = _SHAPE
+    is_scaled_back: bool = False  # to its family's strength
 
 
+_LORA = MethodDefaults(1e-3, is_scaled_back=True)
 METHODS = {
-    "lora": MethodDefaults(1e-3),
+    "lora": _LORA,
     "gc-lora": MethodDefaults(3e-3, 8, "encoder", "output", ("rank", "alpha", *_BLOCK)),
-    "gc-lora+lora": MethodDefaults(1e-3, settable=(*_SHAPE, *_BLOCK)),
+    "gc-lora+lora": replace(_LORA, settable=(*_SHAPE, *_BLOCK)),
     "lora-output": MethodDefaults(3e-3, 8, "encoder", "output", ("parts", "rank", "alpha")),
-    "dora": MethodDefaults(1e-3),
-    "qlora": MethodDefaults(1e-3),
+    "dora": _LORA,
+    "qlora": _LORA,
     "adalora": MethodDefaults(3e-3),
     "loha": MethodDefaults(3e-3),
     "vera": MethodDefaults(3e-2, 256, settable=("parts", "targets", "rank")),
@@ -46,10 +46,11 @@ class FamilyDefaults:
     epochs: int = 5
     fewest_steps: int = 120  # a small corpus takes more passes, so that it still gets enough steps to learn
     most_epochs: int = 20
+    strength: float = 1.0  # lower only where the trade with forgetting has been measured
 
 
 FAMILIES = {
-    "whisper": FamilyDefaults(),
+    "whisper": FamilyDefaults(strength=0.6),
     "qwen3-asr": FamilyDefaults(0.3, epochs=3, fewest_steps=80),  # not tuned on real weights
     "wav2vec2": FamilyDefaults(epochs=2),
     "parakeet": FamilyDefaults(rate_scale=0.3, epochs=2),
@@ -112,10 +113,7 @@ def learning_rate(recipe: Recipe, plan: Plan, family: str) -> float:
 
 
 def strength(recipe: Recipe, plan: Plan, family: str) -> float:
-    """Scaled back only where that has been measured: Whisper, under the methods that change it most."""
-    return recipe.strength or (
-        WHISPER_STRENGTH if family == "whisper" and plan.method in _SCALED_BACK else 1.0
-    )
+    return recipe.strength or (FAMILIES[family].strength if METHODS[plan.method].is_scaled_back else 1.0)
 
 
 def epochs(recipe: Recipe, clips: int, family: str) -> int:

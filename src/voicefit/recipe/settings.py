@@ -8,6 +8,8 @@ from voicefit.audio.augment import Augmentation
 from voicefit.recipe.selection import Selection
 
 DEFAULT_BASE = "openai/whisper-small"
+# The Conformer paper's sizes: layers, width, attention heads.
+SCRATCH_BASES = {"conformer-s": (16, 144, 4), "conformer-m": (16, 256, 4), "conformer-l": (17, 512, 8)}
 
 Parts = Literal["encoder", "decoder", "both"]
 Targets = Literal["output", "query-value", "attention", "attention-ff"]

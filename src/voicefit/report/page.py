@@ -6,6 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from voicefit.errors import counted
 from voicefit.report import charts, wording
 
 
@@ -22,7 +23,7 @@ def render_page(template: str, **context: object) -> str:
         signed=wording.signed,
         p_value=wording.p_value,
         duration=wording.duration,
-        counted=wording.count,
+        counted=counted,
         shorten=wording.shorten,
         settings=_settings,
     )

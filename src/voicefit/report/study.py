@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
+from voicefit.errors import counted
 from voicefit.report import study_charts, study_tables
 from voicefit.report.charts import as_file
 from voicefit.report.page import render_page
 from voicefit.report.study_summary import StudySummary, Table
 from voicefit.report.study_tables import Entry, Grid
-from voicefit.report.wording import count
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,15 @@ def study_files(summary: StudySummary) -> dict[str, str]:
 def _sections(table: Table, number: int) -> list[Section]:
     what = "general speech" if table.role == "retain" else "test speech"
     tests = (
-        f"Differences are in points, with a 95% interval from a paired bootstrap over {table.resampled} and seeds. "
+        f"Differences are in points, with a 95% interval from a paired bootstrap over {table.resampled}, widened by "
+        "the spread over seeds. With one seed, it leaves out the luck of training. "
         "Each p is corrected by Holm's method for the tests in its column."
         if table.resampled
         else "That is too few for a paired test."
     )
-    note = f"The mean ± the standard deviation over seeds, on {count(table.clips, 'clip')} of {what}. {tests}"
+    note = (
+        f"The mean ± the standard deviation over seeds, on {counted(table.clips, 'clip')} of {what}. {tests}"
+    )
     seeds = study_charts.seeds_chart(table) if table.is_first else None
     sections = [
         Section("", note, study_tables.errors_grid(table), {f"{number}-seeds": seeds} if seeds else {})

@@ -30,11 +30,6 @@ def megabytes(size: int) -> str:
     return f"{size / 1e6:,.1f} MB"
 
 
-def count(number: int, noun: str = "") -> str:
-    """For example "1,160", "1 clip" or "1,160 clips"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}" if noun else f"{number:,}"
-
-
 def shorten(text: str, width: int) -> str:
     """One line of at most `width` narrow characters. Both ends stay, since names differ at either."""
     text = regex.sub(r"[\s\p{Cc}\p{Cs}]+", " ", text)

@@ -18,18 +18,24 @@ from voicefit.runs.labels import Rules, detected_language, fitted, in_language, 
 from voicefit.runs.sets import DataSet, RunData, Use, random_part
 from voicefit.text import normalizer
 
-_ROLES: dict[Use, Role] = {"train": "train", "dev": "dev", "test": "test", "retain": "test", "replay": None}
+_ROLES: dict[Use, Role] = {
+    "train": "train",
+    "dev": "dev",
+    "test": "test",
+    "retain": "test",
+    "replay": "replay",
+}
 _REPLAYED_S = 12.0  # the usual piece of a long recording
 _FAULTS_SHOWN = 20
+_SKIP_CURE = "Correct them, or add --skip-bad-rows to go on without them."
 
 
 class UnusableRows(VoicefitError):
-    def __init__(self, faults: Sequence[Fault]) -> None:
+    def __init__(self, faults: Sequence[Fault], cure: str = _SKIP_CURE) -> None:
         self.faults = tuple(faults)
         lines = [f"  {describe(fault)}" for fault in faults[:_FAULTS_SHOWN]]
         if rest := faults[_FAULTS_SHOWN:]:
             lines.append(f"  and {len(rest):,} more, which `voicefit check --base` lists.")
-        cure = "Correct them, or add --skip-bad-rows to go on without them."
         super().__init__("\n".join(["Some rows cannot be used, so nothing was trained:", *lines, cure]))
 
 
@@ -52,7 +58,9 @@ def prepare(
     roles = [(_ROLES[use], corpus) for use, corpus in corpora]
     with progress.task("Checking the data") as update:
         everything = check_corpora(roles, Rules(model), update).corpora
-    checked, general = ([each for each in everything if bool(each.role) == has] for has in (True, False))
+    checked, general = (
+        [each for each in everything if (each.role == "replay") == is_] for is_ in (False, True)
+    )
     notes: list[str] = []
     checked = _with_languages(checked, uses, model, recipe, notes)
     written = _pooled([corpus for corpus in checked if corpus.role == "train"])
@@ -120,7 +128,7 @@ def _require_usable(corpora: Sequence[CheckedCorpus], recipe: Recipe) -> None:
     if errors and not recipe.skip_bad_rows:
         raise UnusableRows(errors)
     for corpus in corpora:
-        if corpus.role and not any(utterance.text for utterance in corpus.utterances):
+        if corpus.role != "replay" and not any(utterance.text for utterance in corpus.utterances):
             raise VoicefitError(f"{corpus.path} has no usable transcribed clip. `voicefit check` says why.")
 
 

@@ -5,13 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from voicefit.corpus import Corpus, Fault, Utterance, read_corpus, require_clean, with_duration
+from voicefit.corpus.checks import check_corpora
 from voicefit.errors import VoicefitError
-from voicefit.files import require_writable
+from voicefit.files import refuse_to_replace, require_writable
 from voicefit.progress import SILENT, Progress
 from voicefit.recognizer import Recognizer
 from voicefit.runs.hypotheses import Heard, score_hypotheses, write_hypotheses
 from voicefit.scoring import Score
 from voicefit.text import normalizer as find_normalizer
+
+_STILL_SCORABLE = ("silence", "text-too-long")
 
 
 def evaluate(
@@ -36,10 +39,11 @@ def evaluate(
     find_normalizer(normalizer)
     utterances = _scorable(read_corpus(data, columns, channel))
     if out is not None:
-        if Path(out).exists() and (not overwrite or Path(out).resolve() == Path(data).resolve()):
+        if Path(out).resolve() == Path(data).resolve():
             raise VoicefitError(
-                f"{out} exists. Choose another --out, or add --overwrite to replace old hypotheses."
+                f"The hypotheses would replace {out}, which they are made from. Choose another --out."
             )
+        refuse_to_replace([Path(out)], overwrite)
         require_writable(Path(out))
     recognizer = Recognizer(base, adapter, window=window, device=device, precision=precision)
     transcripts = recognizer.transcribe_all(
@@ -63,4 +67,10 @@ def _scorable(corpus: Corpus) -> tuple[Utterance, ...]:
             utterances.append(with_duration(utterance))
         except VoicefitError as error:
             faults.append(Fault("error", "unscorable", str(error), utterance.origin, utterance.id))
+    spans = Corpus(
+        corpus.path, tuple(row for row in utterances if row.is_span)
+    )  # nothing has opened these yet
+    faults += (
+        fault for fault in check_corpora([("test", spans)]).errors if fault.kind not in _STILL_SCORABLE
+    )
     return require_clean(replace(corpus, utterances=tuple(utterances), faults=tuple(faults)))

@@ -1,63 +1,28 @@
-"""`check` with a base: what it cannot take, and which transcripts it doubts."""
+"""`check`: every fault in a corpus at once. Torch is loaded only for a base."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from rapidfuzz.distance import Levenshtein
-
-from voicefit.corpus import Utterance, language_code, read_corpus
-from voicefit.corpus.checks import CheckResult, Suspect, check_corpora
-from voicefit.models import DecodeOptions, SpeechModel, load_model
-from voicefit.recognizer import decode_utterances
-from voicefit.runs.labels import Rules, fitted, in_language, restyled
-from voicefit.text import normalizer
-
-_SUSPECTS = 20
-_SHORT_TEXT = 10  # characters added to every length, so that one misheard word does not head the list
+from voicefit.corpus import read_corpus
+from voicefit.corpus.checks import CheckResult, check_corpora
+from voicefit.errors import VoicefitError
+from voicefit.files import Paths, listed
 
 
 def check(
-    paths: Sequence[Path | str],
-    base: str | None = None,
+    paths: Paths,
+    base: str | Path | None = None,
     language: str | None = None,
     columns: Mapping[str, str] | None = None,
     channel: int | None = None,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> CheckResult:
     """Every fault in the corpora. With a `base`, also its limits, and the transcripts likeliest to be wrong."""
-    corpora = [(None, read_corpus(path, columns, channel)) for path in paths]
+    if language is not None and base is None:
+        raise VoicefitError("--language only tells a model what to listen for. Add --base, or leave it out.")
+    corpora = [(None, read_corpus(path, columns, channel)) for path in listed(paths)]
     if base is None:
         return check_corpora(corpora, None, on_progress)
-    model, code = load_model(base), language and language_code(language)
-    result = check_corpora(corpora, Rules(model), on_progress)
-    checked, labelled = [], list[Utterance]()
-    for corpus in result.corpora:
-        spoken = in_language(corpus, code, overrule=code is not None)
-        trained = fitted(model, restyled(spoken, "auto"))
-        checked.append(replace(corpus, faults=trained.faults, unusable_rows=trained.unusable_rows))
-        labelled += (row for row in spoken.utterances if row.text is not None)
-    return CheckResult(tuple(checked), _suspects(model, labelled, on_progress) if model.can_decode else ())
+    from voicefit.runs.base_checks import check_with_base
 
-
-def _suspects(
-    model: SpeechModel, utterances: Sequence[Utterance], on_progress: Callable[[int, int], None] | None
-) -> tuple[Suspect, ...]:
-    """By the share of characters heard otherwise. A hard voice gets words wrong, but few letters."""
-    suspects = []
-    for done, (index, transcript) in enumerate(decode_utterances(model, utterances, DecodeOptions()), 1):
-        row = utterances[index]
-        # English is also compared with numbers spelt one way, or "3" for "three" would look like a fault.
-        names = (
-            ("default", "whisper-english") if (row.language or transcript.language) == "en" else ("default",)
-        )
-        score = min(_mismatch(normalizer(n)(row.text or ""), normalizer(n)(transcript.text)) for n in names)
-        if score > 0:
-            suspects.append(Suspect(row.id, row.origin, row.text or "", transcript.text, score))
-        if on_progress:
-            on_progress(done, len(utterances))
-    return tuple(sorted(suspects, key=lambda suspect: (-suspect.score, suspect.id))[:_SUSPECTS])
-
-
-def _mismatch(text: str, heard: str) -> float:
-    return Levenshtein.distance(text, heard) / (max(len(text), len(heard)) + _SHORT_TEXT)
+    return check_with_base(corpora, str(base), language, on_progress)

@@ -11,7 +11,7 @@ from voicefit.adapted import Adapted, fresh_adapter, load_adapter, save_adapter
 from voicefit.adapters import can_merge
 from voicefit.corpus import write_manifest
 from voicefit.corpus.read import describe
-from voicefit.errors import VoicefitError
+from voicefit.errors import VoicefitError, counted
 from voicefit.files import write_text
 from voicefit.models import SpeechModel, load_model, save_as_base
 from voicefit.models.portable import portable_kind
@@ -19,7 +19,7 @@ from voicefit.progress import SILENT, Progress, describe_duration
 from voicefit.recipe import defaults
 from voicefit.report import render_run
 from voicefit.report.summary import RunSummary, SetResult, SetSummary
-from voicefit.report.wording import count, megabytes
+from voicefit.report.wording import megabytes
 from voicefit.runs.directory import RunDirectory
 from voicefit.runs.hypotheses import Heard, recognise, recognise_with_base, score_hypotheses, write_hypotheses
 from voicefit.runs.result import checkpoint_notes, result_json, spelling_notes, summarise
@@ -194,7 +194,7 @@ class Job:
     @property
     def _device(self) -> str:
         compute, size = self.start.compute, self.team.size
-        threads = f", {count(torch.get_num_threads(), 'thread')}" if compute.device.type == "cpu" else ""
+        threads = f", {counted(torch.get_num_threads(), 'thread')}" if compute.device.type == "cpu" else ""
         return f"{compute}{threads}" + (f", in each of {size} processes" if size > 1 else "")
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from voicefit.corpus import Fault, Utterance, load_audio
-from voicefit.corpus.checks import CheckedCorpus, Role
+from voicefit.corpus.checks import CheckedCorpus
 from voicefit.corpus.checks.run import in_reading_order
 from voicefit.errors import some
 from voicefit.models import Example, SpeechModel
@@ -21,7 +21,7 @@ class Rules:
 
     model: SpeechModel
 
-    def faults(self, utterance: Utterance, role: Role) -> list[Fault]:
+    def faults(self, utterance: Utterance) -> list[Fault]:
         unknown = [
             repr(character) for character in sorted(self.model.unknown_characters(utterance.text or ""))
         ]

@@ -10,7 +10,7 @@ from voicefit.corpus import Corpus, Fault, Utterance, read_corpus, write_manifes
 from voicefit.corpus.read import read_unlabelled
 from voicefit.corpus.utterance import with_distinct_ids
 from voicefit.errors import VoicefitError
-from voicefit.files import refuse_to_replace, require_writable, write_text
+from voicefit.files import Paths, listed, refuse_to_replace, require_writable, write_text
 from voicefit.progress import SILENT, Progress
 from voicefit.recipe import DEFAULT_BASE, Recipe, load_recipe
 from voicefit.report.composition import compositions
@@ -22,8 +22,6 @@ from voicefit.workers import Workers
 
 if TYPE_CHECKING:
     from voicefit.selection.embedders import Embedder
-
-Paths = str | Path | Sequence[str | Path] | None
 
 
 @dataclass(frozen=True)
@@ -134,8 +132,11 @@ def select_from(
     if not corpora:
         raise VoicefitError("There is nothing to choose from. Give at least one corpus.")
     target = None if settings.target is None else read_unlabelled(Path(settings.target), columns, channel)
-    if settings.where is not None:  # before the slow part
-        matching([row for corpus in corpora for row in corpus.utterances], settings.where)
+    rows = [row for corpus in corpora for row in corpus.utterances]
+    if settings.where is not None and (
+        "dur" not in settings.where.lower() or all(row.duration_s is not None for row in rows)
+    ):
+        matching(rows, settings.where)  # before the slow part, unless that is yet to measure the durations
     embedder = _embedder(recipe, progress) if target else None
     pool = gather(corpora, target, held_out, recipe.skip_bad_rows, progress)
     for reason, count in pool.kept_out.items():
@@ -145,10 +146,6 @@ def select_from(
 
 def report_of(manifest: Path) -> Path:
     return manifest.with_suffix(".html")
-
-
-def listed(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths or ()]
 
 
 def _embedder(recipe: Recipe, progress: Progress) -> "Embedder":

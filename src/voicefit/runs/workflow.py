@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from voicefit.errors import VoicefitError
-from voicefit.files import json_digest
+from voicefit.files import Paths, json_digest, listed
 from voicefit.models import choose_compute
 from voicefit.progress import SILENT, Progress
 from voicefit.recipe import Recipe, load_recipe
@@ -17,7 +17,7 @@ from voicefit.runs.directory import RunDirectory
 from voicefit.runs.job import Job
 from voicefit.runs.replay import with_labelled_replay
 from voicefit.runs.result import Run
-from voicefit.runs.selecting import Paths, listed, select_from
+from voicefit.runs.selecting import select_from
 from voicefit.runs.sets import RunData, Use
 from voicefit.runs.start import Start
 from voicefit.training import Team

@@ -1,11 +1,14 @@
 """Paired tests between systems that were each trained with several seeds.
 
-A seed is not more test speech. Each bootstrap draw takes one sample of the speakers or utterances for all the
-systems, and a sample of each system's own seeds; so an interval covers the luck of both.
+A seed is not more test speech. Each system's errors are averaged over its seeds, and the speakers or utterances are
+resampled for all systems alike. The luck of training is then added to each draw by Student's t, since resampling a
+few seeds would understate it.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import variance
 from typing import TypeVar
 
 import numpy as np
@@ -17,6 +20,7 @@ from voicefit.scoring.scores import Metric, Score
 
 _DRAWS_FOR_A_PAIR = 100  # at least, or the smallest p could not survive the correction
 _DRAWS_AT_ONCE = 100
+_Floats = NDArray[np.float64]
 Name = TypeVar("Name")
 
 
@@ -24,8 +28,8 @@ Name = TypeVar("Name")
 class Tally:
     """What the tests need of a score: its errors in each unit that the bootstrap draws."""
 
-    errors: NDArray[np.float64]
-    lengths: NDArray[np.float64]
+    errors: _Floats
+    lengths: _Floats
     metric: Metric
     resampled: str | None
 
@@ -65,23 +69,17 @@ def paired_over_seeds(
         return {}
     used = list(dict.fromkeys(name for pair in pairs for name in pair))
     count = max(bootstrap.RESAMPLES, _DRAWS_FOR_A_PAIR * len(pairs))
-    draws = dict(zip(used, _drawn_rates([systems[name] for name in used], count), strict=True))
+    rng, lengths = np.random.default_rng(0), systems[used[0]][0].lengths
     means = {name: np.mean([tally.errors for tally in systems[name]], axis=0) for name in used}
-    length = max(1, systems[used[0]][0].lengths.sum())
-    # With few units that differ, the bootstrap overstates. No exact test could go below this.
-    p_values = [
-        min(1.0, max(bootstrap.p_value(draws[a] - draws[b]), 2 * 0.5 ** int((means[a] != means[b]).sum())))
-        for a, b in pairs
-    ]
-    return {
-        (a, b): PairedTest(
-            float((means[a] - means[b]).sum() / length),
-            bootstrap.percentile_interval(draws[a] - draws[b]),
-            p,
-            held,
-        )
-        for (a, b), p, held in zip(pairs, p_values, holm(p_values), strict=True)
-    }
+    rates = dict(zip(used, _drawn_rates(np.array(list(means.values())), lengths, count, rng), strict=True))
+    tests = []
+    for a, b in pairs:
+        draws, added = rates[a] - rates[b] + _luck(systems[a], systems[b], count, rng), means[a] - means[b]
+        # With few units that differ, the bootstrap overstates. No exact test could go below this.
+        p = min(1.0, max(bootstrap.p_value(draws), 2 * 0.5 ** int(np.count_nonzero(added))))
+        tests.append((float(added.sum() / max(1, lengths.sum())), bootstrap.percentile_interval(draws), p))
+    corrected = holm([p for _, _, p in tests])
+    return {pair: PairedTest(*test, p) for pair, test, p in zip(pairs, tests, corrected, strict=True)}
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -92,17 +90,17 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [float(p) for p in corrected.clip(max=1)]
 
 
-def _drawn_rates(systems: Sequence[Sequence[Tally]], count: int) -> NDArray[np.float64]:
-    """(systems, draws)"""
-    rng, lengths = np.random.default_rng(0), systems[0][0].lengths
-    errors = [np.array([tally.errors for tally in seeds]) for seeds in systems]  # each (seeds, units)
-
-    def shares(size: int) -> NDArray[np.float64]:
-        return rng.multinomial(size, np.full(size, 1 / size), _DRAWS_AT_ONCE) / size
-
-    blocks = []
+def _drawn_rates(errors: _Floats, lengths: _Floats, count: int, rng: np.random.Generator) -> _Floats:
+    """From (systems, units) to (systems, draws)."""
+    blocks, size = [], len(lengths)
     for _ in range(count // _DRAWS_AT_ONCE):
-        units = shares(len(lengths)) * len(lengths)
-        drawn = [np.vecdot(units @ own.T, shares(len(own))) for own in errors]
-        blocks.append(np.array(drawn) / np.maximum(units @ lengths, 1))
+        taken = rng.multinomial(size, np.full(size, 1 / size), _DRAWS_AT_ONCE)
+        blocks.append(errors @ taken.T / np.maximum(taken @ lengths, 1))
     return np.concatenate(blocks, axis=1)
+
+
+def _luck(one: Sequence[Tally], other: Sequence[Tally], count: int, rng: np.random.Generator) -> _Floats:
+    """Draws of how far other seeds might have moved the difference. One seed shows nothing of that."""
+    several = [[tally.rate for tally in seeds] for seeds in (one, other) if len(seeds) > 1]
+    error = math.sqrt(sum(variance(rates) / len(rates) for rates in several))
+    return error * rng.standard_t(max(1, sum(len(rates) - 1 for rates in several)), count)

@@ -12,13 +12,14 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.datastructures import FormData, UploadFile
 
 from voicefit.adapted import ADAPTER_FILES
-from voicefit.errors import VoicefitError
+from voicefit.errors import VoicefitError, WriteError
 from voicefit.files import PARTIAL, writing
 from voicefit.serve.context import Context
 from voicefit.serve.errors import ApiError
 from voicefit.serve.uploads import read_form
 from voicefit.store.card import CARD_FILE
-from voicefit.store.library import NoSuchSpeaker, check_name
+from voicefit.store.library import NoSuchSpeaker
+from voicefit.store.names import check_name
 
 
 def router(context: Context) -> APIRouter:
@@ -39,7 +40,7 @@ def router(context: Context) -> APIRouter:
     def one(name: str) -> dict[str, Any]:
         return library.describe(name)
 
-    @routes.api_route("/v1/adapters/{name}", methods=["POST", "PUT"], status_code=201)
+    @routes.post("/v1/adapters/{name}", status_code=201)
     async def add(request: Request, name: str) -> dict[str, Any]:
         name = check_name(name)
         async with read_form(request, context.limits, max_files=len(ADAPTER_FILES)) as form:
@@ -96,6 +97,8 @@ def _add(context: Context, name: str, files: Mapping[str, IO[bytes]]) -> dict[st
                 shutil.copyfileobj(file, copy)
         try:
             context.engine.add(name, Path(scratch))
+        except WriteError:
+            raise
         except VoicefitError as error:
             message = str(error).replace(f"{scratch}/", "").replace(scratch, "that was sent")
             raise ApiError(400, message, "bad_adapter", "files") from error

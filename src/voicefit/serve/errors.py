@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from voicefit.errors import VoicefitError
+from voicefit.errors import VoicefitError, WriteError
 from voicefit.store.library import NoSuchSpeaker
 
 GONE = 499  # the client left before the reply; only logs and metrics see it
@@ -36,8 +36,8 @@ def as_api_error(error: BaseException) -> ApiError:
         return error
     if isinstance(error, NoSuchSpeaker):
         return ApiError(404, str(error), "model_not_found")
-    if isinstance(error, VoicefitError):
-        return ApiError(400, str(error))
+    if isinstance(error, VoicefitError):  # a full disk is the server's trouble, and worth another try
+        return ApiError(503 if isinstance(error, WriteError) else 400, str(error))
     if isinstance(error, HTTPException):
         return ApiError(error.status_code, str(error.detail))
     if isinstance(error, RequestValidationError):

@@ -99,7 +99,7 @@ class Guards:
                 raise ApiError(403, "Pages of other origins may not use this server.", "origin_not_allowed")
 
     def _bounded(self, scope: Scope, receive: Receive) -> Receive:
-        is_adapter = scope["method"] in ("POST", "PUT") and _ADAPTER_UPLOAD.fullmatch(scope["path"])
+        is_adapter = scope["method"] == "POST" and _ADAPTER_UPLOAD.fullmatch(scope["path"])
         left = self._limits.adapter_bytes if is_adapter else self._limits.body_bytes
         stated_limit = self._limits.adapter_bytes if is_adapter else self._limits.upload_bytes
         if int(Headers(scope=scope).get("content-length", 0)) > left:

@@ -49,7 +49,6 @@ def run(
             progress.say(
                 "Other machines can reach this port, and it is not encrypted. Put HTTPS in front of it."
             )
-        listener.listen()
         progress.say(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}")
         config = uvicorn.Config(
             app,
@@ -75,6 +74,7 @@ def _bound(host: str, port: int) -> socket.socket:
             if platform.system() != "Windows":  # there it would let two servers share the port
                 listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind(address)
+            listener.listen()  # or a second server could bind it while this one loads
         except OSError:
             listener.close()
             raise

@@ -87,6 +87,8 @@ class Loader:
                 return self._templates[shape]
             try:
                 adapted, _ = load_adapter(self._base, folder)
+            except torch.OutOfMemoryError:
+                raise
             except (ValueError, ArithmeticError, RuntimeError) as error:
                 raise damaged(folder, "its card describes no adapter that fits the base") from error
             if (template := _Template.of(adapted)) is None:

@@ -23,7 +23,7 @@ from voicefit.serve.guards import log_fault
 from voicefit.serve.replies import event, reply
 from voicefit.serve.uploads import check_upload, read_file, read_form
 from voicefit.serve.voices import Voice
-from voicefit.store.library import check_name
+from voicefit.store.names import check_name
 from voicefit.text import join_texts
 
 WARNING_HEADER = "Voicefit-Warning"

@@ -57,8 +57,9 @@ class Voices:
             future = self._loading.setdefault(version, mine)
         if future is mine:
             try:
-                mine.set_result(self._load(version))
-                self._keep(version, mine.result())
+                voice = self._load(version)
+                self._keep(version, voice)
+                mine.set_result(voice)
             except Exception as error:
                 mine.set_exception(error)
             finally:

@@ -20,8 +20,6 @@ from voicefit.store.private import locked, private_folder, sync_folder
 from voicefit.store.records import Entry, Header, Index, damaged_record, read_record
 from voicefit.store.secrets import Tokens
 
-__all__ = ["Library", "NoSuchSpeaker", "Version", "check_name", "folder_name"]
-
 _STORE_FILE, _INDEX_FILE = "store.json", "versions.json"
 
 

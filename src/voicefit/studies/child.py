@@ -11,12 +11,13 @@ from voicefit.errors import VoicefitError
 from voicefit.files import write_json
 from voicefit.progress import Progress
 from voicefit.recipe import Recipe, defaults, load_recipe
-from voicefit.runs.data import prepare, read_corpora
+from voicefit.runs.data import UnusableRows, prepare, read_corpora
 from voicefit.runs.directory import FORMAT_VERSION, RECORD
 from voicefit.runs.hypotheses import recognise_with_base, write_hypotheses
 from voicefit.runs.start import Start
 from voicefit.runs.workflow import adapt, by_use
 from voicefit.studies.directory import RUN
+from voicefit.studies.fingerprints import SKIP_CURE, Fingerprints
 from voicefit.studies.source import Data
 from voicefit.workers import child_job
 
@@ -30,6 +31,10 @@ class _Logged(Progress):
 
 def run_cell(job: Mapping[str, Any], out: Path) -> None:
     data, recipe = Data.model_validate(job["data"]), load_recipe(None, job["settings"])
+    if Fingerprints().of(data, recipe) != job["inputs"]:
+        raise VoicefitError(
+            "Its data has changed since the study began. Run the study again, to use it as it is now."
+        )
     if not job["trains"]:
         _score_base(
             data, recipe.model_copy(update={"minutes": "all", "replay_share": Recipe().replay_share}), out
@@ -64,7 +69,10 @@ def main(folder: Path) -> None:
     _log.setLevel(logging.INFO)
     with child_job(folder) as job:
         if not (folder / RUN / RECORD).exists():
-            run_cell(job, folder / RUN)
+            try:
+                run_cell(job, folder / RUN)
+            except UnusableRows as error:
+                raise UnusableRows(error.faults, SKIP_CURE) from error
 
 
 if __name__ == "__main__":

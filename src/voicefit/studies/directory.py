@@ -1,6 +1,7 @@
 """A study's folder: its plan, a folder for each cell, and the report made from them."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from voicefit.workers.children import JOB
 
 Status = Literal["finished", "failed", "unfinished"]
 RUN = "run"
+_FOR_EVERY_MACHINE = ("HF_HOME", "HF_HUB_OFFLINE", "VOICEFIT_CACHE")
 _PLAN = "study.json"
 _UNUSED = ("base", "adapted", "losses", "warnings", "skipped")
 _OUTPUTS = ("cells", "charts", "report.html", "results.csv", "results.md", "cells.csv")
@@ -77,12 +79,14 @@ class StudyDirectory:
 
     def task(self, cell: Cell) -> Task:
         write_json(self.folder(cell) / JOB, self.job(cell))
-        return Task("voicefit.studies.child", self.folder(cell))
+        passed_on = {name: os.environ[name] for name in _FOR_EVERY_MACHINE if name in os.environ}
+        return Task("voicefit.studies.child", self.folder(cell), passed_on)
 
     def job(self, cell: Cell) -> dict[str, Any]:
         return {
             "data": self.plan.corpora[cell.row.corpus].model_dump(),
             "settings": cell.row.settings | {"seed": cell.seed},
+            "inputs": cell.row.inputs,
             "rate_factor": cell.rate_factor,
             "trains": cell.trains,
         }
@@ -92,12 +96,16 @@ class StudyDirectory:
         return float(dict(record["dev_curve"])[record["chosen_step"]])
 
     def rate_factor(self, row: Row) -> float | None:
-        """The one with the lowest development error. None until its search has ended with a result."""
+        """The one with the lowest development error. None until its search has ended with a result.
+
+        A row that shares a search in which every trial failed keeps its own rate, since it may well work.
+        """
         if not (trials := self.plan.trials(row)):
             return 1.0
-        finished = [trial for trial in trials if self.status(trial) == "finished"]
-        if not finished or any(self.status(trial) == "unfinished" for trial in trials):
+        if any(self.status(trial) == "unfinished" for trial in trials):
             return None
+        if not (finished := [trial for trial in trials if self.status(trial) == "finished"]):
+            return None if trials[0].row.key == row.key else 1.0
         factors = {trial.rate_factor: self.dev_error(trial) for trial in finished}
         return min(factors, key=lambda factor: (factors[factor], max(factor, 1 / factor)))
 

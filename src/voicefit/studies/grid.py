@@ -5,17 +5,18 @@ import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from voicefit.errors import VoicefitError, unknown
 from voicefit.files import json_digest
-from voicefit.recipe import Recipe, load_recipe, resolve
+from voicefit.recipe import Recipe, load_recipe
 from voicefit.recipe.loading import flat_settings
-from voicefit.recipe.settings import MACHINE_SETTINGS
-from voicefit.studies.fingerprints import Fingerprints
+from voicefit.recipe.settings import MACHINE_SETTINGS, SCRATCH_BASES
+from voicefit.studies.fingerprints import Fingerprints, settings_in_full
 from voicefit.studies.plan import Row, StudyPlan
-from voicefit.studies.source import Source, listed, read_source
+from voicefit.studies.source import Source, as_list, read_source
 
 MOST_CELLS = 10_000
 _DEFAULTS = flat_settings(Recipe().model_dump())
@@ -33,6 +34,10 @@ class _Point:
     axes: tuple[str, ...]  # those of them that it gives several values
     recipe: Recipe
     seeds: list[int]
+
+    @cached_property
+    def in_full(self) -> dict[str, Any]:
+        return settings_in_full(self.recipe)
 
 
 def plan_study(path: Path, parameters: Mapping[str, str]) -> StudyPlan:
@@ -73,7 +78,7 @@ def _axes(source: Source, grid: Mapping[str, Any]) -> dict[str, list[Any]]:
     """A list is an axis, but for a setting whose one value is itself a pair."""
     axes = {"corpus": list(source.corpora), "seed": list(source.seeds) or [source.recipe.get("seed", 0)]}
     for key, value in grid.items():
-        values = listed(value)
+        values = as_list(value)
         is_pair = isinstance(_DEFAULTS.get(key), tuple) and not any(isinstance(v, list) for v in values)
         if key not in ("name", "against"):
             axes["seed" if key == "seeds" else key] = [value] if is_pair else values
@@ -86,6 +91,8 @@ def _points(source: Source, grid: Mapping[str, Any], axes: Mapping[str, list[Any
     name, against = grid.get("name", ""), grid.get("against")
     if not isinstance(name, str) or not isinstance(against, str | None):
         raise VoicefitError("A grid's name, and what it is against, are each one text in quotes.")
+    if not isinstance(source.recipe.get("preset", ""), str):
+        raise VoicefitError("A study has at most one preset, as a text in quotes.")
     shared = {key: value for key, value in source.recipe.items() if key != "preset"}
     varied = {key: values for key, values in axes.items() if key != "seed"}
     seeds = [load_recipe(None, {"seed": seed}).seed for seed in axes["seed"]]
@@ -114,19 +121,27 @@ def _rows(source: Source, points: Sequence[_Point]) -> tuple[list[Row], list[_Po
     fingerprints = Fingerprints()
     keys = {key for point in points for key in point.written}
     differing = {key for key in keys if len({repr(point.written.get(key)) for point in points}) > 1}
+    # Paths count by their content. Where a cell runs counts only if that is what the study compares.
+    undecisive = {"base", "select.embedding", "select.target"} | (MACHINE_SETTINGS - differing)
     found: dict[tuple[str, str], tuple[Row, _Point]] = {}
     for point in points:
         shown = point.axes if point.name else [key for key in point.written if key in differing]
         parts = {"name": point.name} if point.name else {}
         parts |= {key: _describe(key, point.written[key]) for key in shown}
         dumped = point.recipe.model_dump(mode="json", exclude_defaults=True, exclude={"seed"})
-        settings, shape = {"split_seed": 0} | flat_settings(dumped), resolve(point.recipe).model_dump()
-        decisive = {key: value for key, value in settings.items() if key not in MACHINE_SETTINGS} | shape
-        sounds = fingerprints.of(source.corpora[point.corpus], point.recipe.select.target)
-        decisive.pop("select.target", None)  # its content stands for it
-        key, seeds = json_digest([decisive, sounds])[:12], point.seeds
+        settings, seeds = {"base": point.recipe.base, "split_seed": 0} | flat_settings(dumped), point.seeds
+        inputs = fingerprints.of(source.corpora[point.corpus], point.recipe)
+        decisive = {key: value for key, value in point.in_full.items() if key not in undecisive}
+        key = json_digest([decisive, inputs])[:12]
+        method = "full" if point.recipe.base in SCRATCH_BASES else decisive["method"]
         row = Row(
-            key=key, method=shape["method"], parts=parts, corpus=point.corpus, settings=settings, seeds=()
+            key=key,
+            inputs=inputs,
+            method=method,
+            parts=parts,
+            corpus=point.corpus,
+            settings=settings,
+            seeds=(),
         )
         earlier, point = found.get((row.corpus, row.label()), (row, point))
         if earlier.key != key:
@@ -163,7 +178,7 @@ def _rival(place: int, rows: Sequence[Row], points: Sequence[_Point]) -> int | N
         others = others[:1]
 
     def likeness(index: int) -> int:
-        return sum(points[index].written.get(key) == value for key, value in points[place].written.items())
+        return sum(points[index].in_full[key] == value for key, value in points[place].in_full.items())
 
     rival = max(others, key=likeness)
     return None if rows[rival].key == row.key else rival

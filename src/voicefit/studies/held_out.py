@@ -42,8 +42,9 @@ def score_cells(directory: StudyDirectory, finished: Iterable[Cell], normalizer:
             name = entry["name"]
             if entry["digest"] not in sets:
                 references = _references(run / "data" / f"{name}.jsonl")
-                sets[entry["digest"]] = HeldOut(name, entry["role"], place == 0, references)
+                sets[entry["digest"]] = HeldOut(name, entry["role"], False, references)
             each, bare = sets[entry["digest"]], run / "hypotheses" / f"{name}.base.jsonl"
+            each.is_first |= place == 0
             if cell.row.corpus not in each.corpora:
                 each.corpora.append(cell.row.corpus)
             if cell.row.base not in each.bases and bare.exists():

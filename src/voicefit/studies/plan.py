@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from voicefit.recipe import DEFAULT_BASE
 from voicefit.recipe.settings import Settings
 from voicefit.studies.source import Data
 
@@ -13,6 +12,7 @@ class Row(Settings):
     """One recipe on one corpus, over its seeds."""
 
     key: str  # of its settings and data: all that its results depend on
+    inputs: str  # the fingerprint of its data
     method: str
     parts: dict[str, str]  # of its label, by the setting that each describes
     corpus: str
@@ -23,7 +23,7 @@ class Row(Settings):
 
     @property
     def base(self) -> str:
-        return str(self.settings.get("base", DEFAULT_BASE))
+        return str(self.settings["base"])
 
     def label(self, without: str = "") -> str:
         return ", ".join(text for key, text in self.parts.items() if key != without) or self.method

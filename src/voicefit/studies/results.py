@@ -95,7 +95,8 @@ def _line(
     directory: StudyDirectory, row: Row, label: str, finished: list[Cell], tallies: list[Tally]
 ) -> Line:
     failed = sum(directory.status(cell) == "failed" for cell in directory.cells_of(row))
-    if {directory.status(trial) for trial in directory.plan.trials(row)} == {"failed"}:
+    trials = {directory.status(trial) for trial in directory.plan.trials(row)}
+    if trials == {"failed"} and not directory.cells_of(row):
         failed = len(row.seeds)
     cost = _cost(directory, finished) if finished else None
     unfinished = len(row.seeds) - len(finished) - failed

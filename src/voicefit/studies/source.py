@@ -18,28 +18,28 @@ _PARAMETER = re.compile(r"\{(\w+)\}")
 _MODELS = ("base", "select.embedding")  # a hub id, or a folder
 
 
-def listed(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Paths = Annotated[tuple[str, ...], BeforeValidator(listed)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
 
 class Data(Settings):
     """What `adapt` takes beside its recipe."""
 
-    train: Paths = Field(min_length=1)
+    train: Texts = Field(min_length=1)
     dev: str | None = None
-    test: Paths = ()
-    retain: Paths = ()
-    replay: Paths = ()
+    test: Texts = ()
+    retain: Texts = ()
+    replay: Texts = ()
     columns: dict[str, str] | None = None
     channel: int | None = Field(default=None, ge=0)
 
 
 class Search(Settings):
     factors: tuple[Annotated[float, Field(gt=0)], ...] = Field(min_length=2, max_length=20)
-    per: Paths | None = None  # rows that agree in these settings share a search. None: each has its own
+    per: Texts | None = None  # rows that agree in these settings share a search. None: each has its own
 
 
 class Source(Settings):
@@ -49,7 +49,7 @@ class Source(Settings):
     corpus: Data | None = None
     corpora: dict[str, Data] = Field(default_factory=dict)
     recipe: dict[str, Any] = Field(default_factory=dict)
-    grid: Annotated[tuple[dict[str, Any], ...], BeforeValidator(listed)] = ({},)
+    grid: Annotated[tuple[dict[str, Any], ...], BeforeValidator(as_list)] = ({},)
     search: Search | None = None
 
 
@@ -121,4 +121,7 @@ class _Filler:
         """A path starts from the study's folder, unless it was typed on the command line."""
         first = _PARAMETER.match(text)
         origin = Path.cwd() if first and first[1] in self.given else self.folder
-        return str((origin / Path(self._text(text)).expanduser()).resolve())
+        path = origin / Path(self._text(text)).expanduser()
+        return str(
+            path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+        )  # a link keeps its name

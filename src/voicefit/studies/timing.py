@@ -26,6 +26,7 @@ from voicefit.workers import child_job
 
 _MEASURED_CLIPS, _TIMED_S = 64, 20.0
 _DECODING_SHARE = 0.45  # of training's time for the same clip: no backward pass, but a token at a time
+_SAMPLING_ERROR = 1.25  # the sizes come from a sample
 _CHECKING_S = 0.012  # for each clip
 
 
@@ -56,6 +57,8 @@ class Timer:
         test_s += self._total_s(data.retain, data)
         clips *= 1 - (0 if data.dev else recipe.dev_share) - (0 if data.test else recipe.test_share)
         if recipe.minutes != "all":
+            if 60 * recipe.minutes > _SAMPLING_ERROR * clips * train.mean_s:
+                raise VoicefitError(f"There are only about {clips * train.mean_s / 60:.0f} min to train on.")
             clips = min(clips, 60 * recipe.minutes / train.mean_s)
         epochs = defaults.epochs(recipe, max(1, round(clips)), start.family)
 

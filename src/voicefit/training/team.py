@@ -40,7 +40,8 @@ class Team:
         if not distributed.is_initialized():
             backend = "cpu:gloo,cuda:nccl" if compute.device.type == "cuda" else "gloo"
             distributed.init_process_group(backend, timeout=_PATIENCE)
-            atexit.register(distributed.destroy_process_group)
+            if compute.device.type == "cpu":  # after a failure NCCL's would wait for the others, and hide it
+                atexit.register(distributed.destroy_process_group)
         return cls(distributed.get_rank(), distributed.get_world_size())
 
     @property

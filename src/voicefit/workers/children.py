@@ -28,8 +28,11 @@ class Task:
     working_folder: Path = field(default_factory=Path.cwd)  # a worker elsewhere has another
 
 
+def inherited_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _OF_A_TEAM}
+
+
 def start_child(task: Task, environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
-    inherited = {name: value for name, value in os.environ.items() if name not in _OF_A_TEAM}
     with writing(task.folder):
         (task.folder / _ERROR).unlink(missing_ok=True)
         (task.folder / LOG).touch(mode=0o600)
@@ -40,7 +43,7 @@ def start_child(task: Task, environment: Mapping[str, str]) -> "subprocess.Popen
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                env={**inherited, **environment, **task.environment},
+                env={**inherited_environment(), **environment, **task.environment},
                 start_new_session=True,  # Ctrl-C is for the parent, and the child ends with it
             )
 
@@ -51,12 +54,12 @@ def wait_for(child: "subprocess.Popen[bytes]") -> int:
         return code
 
 
-def record_end(task: Task, code: int | None) -> None:
-    """Says why, where a child failed without doing so. None: its worker was lost."""
+def record_end(task: Task, code: int | str) -> None:
+    """Says why, where a child failed without doing so. A text is why it has no exit code."""
     if code == 0 or failure_of(task.folder):
         return
-    if code is None:
-        reason = "The cluster lost the worker that ran it, again and again."
+    if isinstance(code, str):
+        reason = code
     elif code < 0:
         reason = f"Its process was killed by signal {-code}. If memory ran out, use fewer --workers."
     else:

@@ -10,13 +10,13 @@ from voicefit.workers.children import JOB, Task, start_child, wait_for
 
 _RETRIES = 3  # after the loss of a worker or a node. A task resumes from what it had saved
 _USUAL_THREADS = 4
-_CONNECT_S = 10
+_CONNECT_S, _LOOK_EVERY_S = 10, 120
 
 
 def on_ray(
     tasks: Sequence[Task], address: str, most_at_once: int | None, threads: int | None
-) -> Generator[tuple[Task, int | None], None, None]:
-    """Each task with its exit code, or None if its worker was lost every time."""
+) -> Generator[tuple[Task, int | str], None, None]:
+    """Each task with its exit code, or with what kept it from having one."""
     try:
         import ray
     except ImportError as error:
@@ -30,27 +30,30 @@ def on_ray(
             raise VoicefitError(f"Could not join the Ray cluster at {address}: {error}") from error
     running: dict[Any, Task] = {}
     try:
-        cpus, gpus = _needs([node["Resources"] for node in ray.nodes() if node["Alive"]], threads)
-        remote, waiting = (
-            ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_RETRIES)(_run),
-            list(reversed(tasks)),
-        )
+        cpus, gpus = _needs(_alive(ray), threads)
+        remote = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_RETRIES)(_run)
+        waiting = list(reversed(tasks))
         while waiting or running:
             while waiting and len(running) < (most_at_once or len(tasks)):
                 task = waiting.pop()
                 running[remote.remote(task, cpus)] = task
-            (ended,), _ = ray.wait(list(running))
-            task = running.pop(ended)
-            try:
-                code = ray.get(ended)
-            except ray.exceptions.RayTaskError as error:
+            ended, _ = ray.wait(list(running), timeout=_LOOK_EVERY_S)
+            if not ended and not any(
+                n.get("CPU", 0) >= cpus and n.get("GPU", 0) >= gpus for n in _alive(ray)
+            ):
                 raise VoicefitError(
-                    f"A node of the cluster could not start a task: {error.cause} Every node needs the same "
-                    "voicefit, and the same folders under the same paths."
-                ) from error
-            except ray.exceptions.RayError:
-                code = None
-            yield task, code
+                    "The cluster has lost every node that fits a task. The same command resumes."
+                )
+            for reference in ended:
+                try:
+                    outcome: int | str = ray.get(reference)
+                except ray.exceptions.RayTaskError as error:
+                    outcome = (
+                        f"{error.cause} Every node needs the same voicefit, and the same folders and paths."
+                    )
+                except ray.exceptions.RayError:
+                    outcome = "The cluster lost the worker that ran it, again and again."
+                yield running.pop(reference), outcome
     finally:
         for reference in running:
             ray.cancel(reference, force=True)
@@ -73,6 +76,10 @@ def _require_listening(address: str) -> None:
         ) from error
 
 
+def _alive(ray: Any) -> list[dict[str, float]]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
 def _needs(nodes: Sequence[dict[str, float]], threads: int | None) -> tuple[int, int]:
     """Each task's cores and GPUs: one, if the cluster has any."""
     with_gpus = [node for node in nodes if node.get("GPU")]
@@ -85,6 +92,7 @@ def _needs(nodes: Sequence[dict[str, float]], threads: int | None) -> tuple[int,
 
 
 def _run(task: Task, threads: int) -> int:
-    if not (task.folder / JOB).exists():
-        raise VoicefitError(f"{socket.gethostname()} cannot see {task.folder}.")
+    for path in (task.folder / JOB, task.working_folder):
+        if not path.exists():
+            raise VoicefitError(f"{socket.gethostname()} cannot see {path}.")
     return wait_for(start_child(task, {"OMP_NUM_THREADS": str(threads)}))

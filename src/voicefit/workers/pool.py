@@ -45,7 +45,7 @@ class Workers:
                 record_end(task, code)
                 yield task
 
-    def _here(self, tasks: Sequence[Task]) -> Generator[tuple[Task, int | None], None, None]:
+    def _here(self, tasks: Sequence[Task]) -> Generator[tuple[Task, int | str], None, None]:
         waiting, free = list(reversed(tasks)), list(reversed(range(self.count or 1)))
         running: dict[Future[int], tuple[Task, int, subprocess.Popen[bytes]]] = {}
         with ThreadPoolExecutor(len(free)) as waiters:

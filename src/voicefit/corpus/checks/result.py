@@ -10,15 +10,15 @@ from typing import Any, Literal, Protocol
 
 from voicefit.corpus.utterance import Fault, Origin, Utterance
 
-Role = Literal["train", "dev", "test"] | None  # None: the use is not known
+Role = Literal["train", "dev", "test", "replay"] | None  # None: the use is not known
 
 _BIN_STARTS_S = (0, 1, 2, 4, 6, 10, 15, 20, 30, 60)
 
 
 class BaseRules(Protocol):
-    """What one base model cannot take: clips or labels too long, characters outside its vocabulary."""
+    """What one base model cannot take, such as characters outside its vocabulary."""
 
-    def faults(self, utterance: Utterance, role: Role) -> list[Fault]:
+    def faults(self, utterance: Utterance) -> list[Fault]:
         """Asked of each row whose audio could be read, so `duration_s` is the true one. Text may be None."""
 
 

@@ -33,7 +33,7 @@ def check_rows(sheet: Sheet, rules: BaseRules | None) -> None:
         row.utterance = with_true_duration(row.utterance, row.sound)
         _check_level(row, row.sound)
         _check_pace(row, row.sound)
-        for fault in rules.faults(row.utterance, sheet.role) if rules else ():
+        for fault in rules.faults(row.utterance) if rules else ():
             row.faults += (replace(fault, origin=fault.origin or row.place, utterance_id=row.utterance.id),)
 
 
@@ -47,7 +47,7 @@ def _check_ids(sheet: Sheet) -> None:
 
 
 def _check_labels(sheet: Sheet) -> None:
-    unlabelled = [row for row in sheet.rows if row.utterance.text is None]
+    unlabelled = [row for row in sheet.rows if row.utterance.text is None and sheet.role != "replay"]
     if not unlabelled:
         return
     # The reader's warnings about the same rows would only repeat what follows.

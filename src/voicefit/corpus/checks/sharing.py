@@ -14,7 +14,8 @@ from voicefit.text import normalizer
 
 OVERLAP_S = 0.25  # neighbouring spans are often padded into each other by less
 
-_GIVES_WAY = ("train", None, "dev", "test")  # the earlier is blamed, so that skipping leaves a test set whole
+# The earlier is blamed, so that skipping leaves a test set whole.
+_GIVES_WAY = ("replay", "train", None, "dev", "test")
 _QUOTED_CHARS = 60
 
 RecordingKey = tuple[Path | str, Embedded | None]

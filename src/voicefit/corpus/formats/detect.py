@@ -126,7 +126,9 @@ def _read_folder(folder: Path, into: Collector) -> None:
     elif recordings.paths or any(path.name.lower().endswith(TRANSCRIPTS) for path in files):
         read_folder(files, recordings, into)
         for path in top:
-            if _suffix(path) in (*_DELIMITED, *_OTHER_WORKBOOKS, ".jsonl") and not recordings.of(path):
+            if _suffix(path) in (*_DELIMITED, *_WORKBOOKS, *_OTHER_WORKBOOKS, ".jsonl") and not recordings.of(
+                path
+            ):
                 message = "It does not seem to list audio, so it is not used. Give its path to see why."
                 into.warn("unread-table", message, Origin(path))
     else:
@@ -134,7 +136,7 @@ def _read_folder(folder: Path, into: Collector) -> None:
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    """Every visible file, in one order on every system. Linked folders are followed, once each."""
+    """Every visible file but a run's, in one order on every system. Linked folders are followed, once each."""
 
     def fail(error: OSError) -> None:
         raise error
@@ -142,7 +144,10 @@ def _walk(folder: Path) -> Iterator[Path]:
     seen = set()
     for name, folders, files in os.walk(folder, onerror=fail, followlinks=True):
         here = Path(name)
-        if (real := here.resolve()) in seen:
+        is_run = (here / "unfinished" / "identity.json").is_file() or (
+            "run.json" in files and "data" in folders
+        )
+        if (real := here.resolve()) in seen or (is_run and here != folder):
             folders.clear()
             continue
         seen.add(real)
@@ -171,6 +176,10 @@ def _corpora(files: Sequence[Path], recordings: Recordings, into: Collector) -> 
 def _is_manifest(path: Path, recordings: Recordings, into: Collector) -> bool:
     suffix = _suffix(path)
     if suffix in _WORKBOOKS:
+        try:
+            read_spreadsheet(path, Collector(path, into.columns, None))
+        except VoicefitError:
+            return False
         return True
     if suffix == ".stm":
         return not recordings.of(path)  # one named after a recording is its transcript

@@ -107,6 +107,8 @@ def _own(audio: Path, transcripts: list[Path]) -> list[Path]:
 
 
 def _read_recording(audio: Path, transcripts: list[Path], into: Collector) -> None:
+    if re.search(r"[\ud800-\udfff]", str(audio)):
+        raise ValueError("Its name is not UTF-8. Rename it.")
     if not transcripts:
         into.add(Utterance("", audio, origin=Origin(audio)))
         return

@@ -1,6 +1,7 @@
 """Running Whisper's decoder: over whole label sequences, or a token at a time."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -10,17 +11,27 @@ from voicefit.models.whisper.encoder import Encoded
 from voicefit.models.whisper.layers import KeysValues, project
 
 
-def audio_keys(decoder: Any, encoded: Encoded, silent: Sequence[KeysValues] = ()) -> list[KeysValues]:
+@dataclass(frozen=True)
+class Audio:
+    """One clip, as the decoder's layers see it."""
+
+    layers: list[KeysValues]
+    bias: Tensor | None
+
+
+def audio_keys(decoder: Any, encoded: Encoded) -> list[KeysValues]:
     """What each layer's cross-attention sees. The silence is projected once for the whole batch."""
     own = [project(layer.encoder_attn, encoded.states) for layer in decoder.layers]
     if encoded.silence is None:
         return own
-    return [a.then(b) for a, b in zip(own, silent or _silent_keys(decoder, encoded), strict=True)]
+    silent = (project(layer.encoder_attn, encoded.silence) for layer in decoder.layers)
+    return [first.then(second) for first, second in zip(own, silent, strict=True)]
 
 
-def _silent_keys(decoder: Any, encoded: Encoded) -> list[KeysValues]:
-    silence = encoded.silence
-    return [] if silence is None else [project(layer.encoder_attn, silence) for layer in decoder.layers]
+def by_clip(decoder: Any, encoded: Encoded) -> list[Audio]:
+    layers, bias = audio_keys(decoder, encoded), encoded.bias
+    rows = (slice(row, row + 1) for row in range(len(encoded.states)))
+    return [Audio([layer[row] for layer in layers], None if bias is None else bias[row]) for row in rows]
 
 
 def run_decoder(
@@ -48,17 +59,9 @@ class Stepper:
     kernel, and so its rounding, by the shape, and a clip's batch must not change its transcript.
     """
 
-    def __init__(self, network: Any, clips: Sequence[Encoded], fixed_rows: int = 0) -> None:
-        self._network, self._fixed_rows = network, fixed_rows
-        self._device = clips[0].states.device
-        self.bias = None if clips[0].bias is None else clips[0].bias[:1]
-        silent = _silent_keys(network.model.decoder, clips[0])
-        self.clip_keys = [
-            [layer[clip : clip + 1] for layer in keys]
-            for encoded in clips
-            for keys in [audio_keys(network.model.decoder, encoded, silent)]
-            for clip in range(len(encoded.states))
-        ]
+    def __init__(self, network: Any, clips: Sequence[Audio], fixed_rows: int = 0) -> None:
+        self._network, self._clips, self._fixed_rows = network, clips, fixed_rows
+        self._device, self._bias = clips[0].layers[0].keys.device, clips[0].bias
         self.owners: list[int] = []  # the clip of each row
         self._audio: list[KeysValues] = []
         self._past: list[KeysValues] = []
@@ -86,11 +89,11 @@ class Stepper:
                 KeysValues(
                     torch.cat([clip.keys for clip in layer]), torch.cat([clip.values for clip in layer])
                 )
-                for layer in zip(*(self.clip_keys[owner] for owner in owners), strict=True)
+                for layer in zip(*(self._clips[owner].layers for owner in owners), strict=True)
             ]
 
     def _run(self, tokens: Sequence[Sequence[int]], past: list[KeysValues] | None, at: list[int]) -> Tensor:
         inputs = torch.tensor(self._filled(tokens), device=self._device)
-        hidden, self._past = run_decoder(self._network.model.decoder, inputs, self._audio, self.bias, past)
+        hidden, self._past = run_decoder(self._network.model.decoder, inputs, self._audio, self._bias, past)
         logits: Tensor = self._network.proj_out(hidden[:, at])
         return logits[: len(tokens)].float()

@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, pad
 
 from voicefit.audio import SAMPLE_RATE
-from voicefit.models.base import Example
 from voicefit.models.fourier import PowerSpectrum
 from voicefit.models.portable import Graph
 from voicefit.models.whisper.decoder import run_decoder
@@ -65,11 +64,8 @@ class _Encoder(nn.Module):
         self._margin = round(model.window.margin_s * SAMPLE_RATE)
         lengths = range(-self._margin, _LONGEST + SAMPLES_PER_POSITION, SAMPLES_PER_POSITION)
         self.register_buffer("windows", torch.tensor([window_positions(n, model.window) for n in lengths]))
-        self._silence: Silence | None = None
-        if model.window.kind == "short":
-            with torch.no_grad():
-                model.run_encoder([Example(np.zeros(_FFT, np.float32), "")])
-            self._silence = model._silence
+        states = model.derived_tensors()
+        self._silence = Silence.of(states) if states else None
 
     def forward(self, samples: Tensor) -> tuple[Tensor, ...]:
         length, encoder, silence = samples.shape[0], self.encoder, self._silence

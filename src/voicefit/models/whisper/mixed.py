@@ -1,4 +1,4 @@
-"""Stepping clips of different adapters side by side.
+"""Stepping clips of different lengths, and of different adapters, side by side.
 
 A step's time goes into reading the frozen matrices, which the adapters share. So each matrix is applied to
 all rows at once, and each row then gets its own adapter's low-rank update.
@@ -13,8 +13,7 @@ from torch import Tensor, nn
 
 from voicefit.models.copying import with_replaced
 from voicefit.models.halved import linear
-from voicefit.models.whisper.decoder import run_decoder
-from voicefit.models.whisper.encoder import Encoded
+from voicefit.models.whisper.decoder import Audio, run_decoder
 from voicefit.models.whisper.layers import KeysValues
 
 Updates = Mapping[str, tuple[Tensor, Tensor, float]]
@@ -46,13 +45,7 @@ class MixedStepper:
     What a row needs lies in one slot of each stacked tensor. When a clip ends, the last slot moves into its.
     """
 
-    def __init__(
-        self,
-        frozen: Any,
-        updates: Sequence[Updates],
-        clips: Sequence[Encoded],
-        clip_keys: Sequence[list[KeysValues]],
-    ) -> None:
+    def __init__(self, frozen: Any, updates: Sequence[Updates], clips: Sequence[Audio]) -> None:
         self._proj_out = (frozen.proj_out.weight, frozen.proj_out.bias)
         paths = sorted({path for own in updates for path in own if not path.endswith(_ON_AUDIO)})
         hosts = [frozen.get_submodule(path) for path in paths]
@@ -61,12 +54,12 @@ class MixedStepper:
         ]
         replacements = dict(zip(map(id, hosts), self._projections, strict=True))
         self._decoder = with_replaced(frozen.model.decoder, replacements)
-        lengths = [keys[0].keys.shape[2] for keys in clip_keys]
+        lengths = [clip.layers[0].keys.shape[2] for clip in clips]
         self._audio = [
             KeysValues(_stacked([own.keys for own in layer]), _stacked([own.values for own in layer]))
-            for layer in zip(*clip_keys, strict=True)
+            for layer in zip(*(clip.layers for clip in clips), strict=True)
         ]
-        self._bias = clips[0].states.new_full((len(clips), 1, 1, max(lengths)), -math.inf)
+        self._bias = torch.full((len(clips), 1, 1, max(lengths)), -math.inf)
         for bias, clip, length in zip(self._bias, clips, lengths, strict=True):
             bias[..., :length] = 0 if clip.bias is None else clip.bias[0]
         self.owners = list(range(len(clips)))  # the clip of each row

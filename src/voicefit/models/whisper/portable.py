@@ -44,7 +44,7 @@ class PortableWhisper(Portable[Whisper]):
 
         def listen(clip: Samples, language: str | None) -> str:
             """The language is not passed on: the folder must hold it."""
-            bound = min(token_bound(len(clip)), self._room)
+            bound = min(token_bound(len(clip)), self.model.tokens.room)
             search = {"num_beams": 1, "max_new_tokens": bound, "suppress_tokens": banned}
             return str(pipeline(clip, generate_kwargs=search)["text"])
 
@@ -61,14 +61,10 @@ class PortableWhisper(Portable[Whisper]):
             "end": tokens.end,
             "banned": [id_ for symbol, id_ in tokens.symbols.items() if symbol not in freed],
             "banned_first": [tokens.blank, tokens.end],
-            "most_tokens": self._room,
+            "most_tokens": self.model.tokens.room,
         }
         files = {"tokenizer.json": self._tokenizer().backend_tokenizer.to_str()}
         return Graphs({"encoder": encoder, "decoder": decoder_graph(model.network)}, decoding, files)
-
-    @property
-    def _room(self) -> int:
-        return int(self.model.network.config.max_target_positions) - len(self.model.tokens.prompt(None))
 
     def _tokenizer(self) -> Any:
         return WhisperTokenizer.from_pretrained(self.checkpoint.folder, clean_up_tokenization_spaces=False)

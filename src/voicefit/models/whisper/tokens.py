@@ -7,14 +7,14 @@ from voicefit.errors import VoicefitError
 
 
 class Tokens:
-    def __init__(self, tokenizer: Any, generation: Any, vocabulary_size: int, base: str) -> None:
+    def __init__(self, tokenizer: Any, generation: Any, config: Any, base: str) -> None:
         self._backend, self._base = tokenizer.backend_tokenizer, base
         ids: dict[str, int] = tokenizer.get_vocab()
         self.end, self.start = ids["<|endoftext|>"], ids["<|startoftranscript|>"]
         self._previous = ids["<|startofprev|>"]
         self.no_speech = ids.get("<|nospeech|>") or ids["<|nocaptions|>"]
         self._no_timestamps, self._transcribe = ids["<|notimestamps|>"], ids["<|transcribe|>"]
-        self.multilingual: bool = getattr(generation, "is_multilingual", vocabulary_size != 51864)
+        self.multilingual: bool = getattr(generation, "is_multilingual", config.vocab_size != 51864)
         tags = {name[2:-2]: id_ for name, id_ in ids.items() if self.start < id_ < ids["<|translate|>"]}
         self.languages = dict(sorted(tags.items())) if self.multilingual else {"en": tags["en"]}
         # Symbols that the base is kept from writing, since its training data used them for non-speech.
@@ -22,6 +22,9 @@ class Tokens:
             self._backend.id_to_token(id_): id_ for id_ in generation.suppress_tokens or () if id_ < self.end
         }
         self.blank = self.encode("", space=True)[0]
+        self.room: int = config.max_target_positions - len(self.prompt(None))  # for a text
+        # Whisper was trained with up to half of its positions for earlier text.
+        self.context_room: int = config.max_target_positions // 2 - 1
 
     def encode(self, text: str, space: bool = False) -> list[int]:
         """As the model writes it, after a space. Control tokens typed in the text stay text."""
@@ -35,9 +38,9 @@ class Tokens:
         used = {token for text in texts for token in self.encode(text)}
         return tuple(symbol for symbol, id_ in self.symbols.items() if id_ in used)
 
-    def context(self, text: str, room: int) -> list[int]:
-        """What goes before the prompt to say that `text` came before the clip: its last `room` tokens."""
-        return [self._previous, *self.encode(text)[-room:]] if text else []
+    def context(self, text: str) -> list[int]:
+        """What goes before the prompt to say that `text` came before the clip: as much of its end as fits."""
+        return [self._previous, *self.encode(text)[-self.context_room :]] if text else []
 
     def prompt(self, language: str | None) -> list[int]:
         if language is not None and language not in self.languages:

@@ -13,7 +13,8 @@ from voicefit.serve.context import Context
 from voicefit.serve.enrolment.records import Profile, Takes, write_record
 from voicefit.serve.enrolment.speaker import PROFILE, TAKES, Speaker
 from voicefit.serve.errors import ApiError
-from voicefit.store.library import NoSuchSpeaker, check_name
+from voicefit.store.library import NoSuchSpeaker
+from voicefit.store.names import check_name
 from voicefit.store.private import private_folder, sync_folder
 from voicefit.store.records import read_record
 
@@ -44,6 +45,9 @@ class People:
 
     def add(self, name: str, language: str | None) -> Speaker:
         name = check_name(name)
+        if not self._context.engine.base.can_decode and self._context.library.live(name) is None:
+            reason = "This base writes no text, so a training would have nothing to be compared with."
+            raise ApiError(400, f"{reason} Add an adapter under this name first.")
         folder = self._context.library.enrolment_folder(name)
         with self._lock:
             self._finish_deleting()

@@ -16,7 +16,7 @@ from voicefit.serve.enrolment.service import Enrolment
 from voicefit.serve.enrolment.speaker import Speaker, no_speaker
 from voicefit.serve.errors import ApiError
 from voicefit.serve.uploads import decode_upload, read_body, read_file, read_form
-from voicefit.store.library import check_name
+from voicefit.store.names import check_name
 
 MAX_TAKE_S = 1800.0
 _MAX_JSON_BYTES = 2**17

@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from voicefit.adapters import check_plan
 from voicefit.corpus import language_code
 from voicefit.models import DecodeOptions
-from voicefit.recipe import Recipe, load_recipe
+from voicefit.recipe import Recipe, load_recipe, resolve
 from voicefit.serve.context import Context
 from voicefit.serve.enrolment.held_out import divide
 from voicefit.serve.enrolment.options import EnrolmentOptions
@@ -93,4 +94,6 @@ def _recipe(context: Context, options: EnrolmentOptions) -> Recipe:
     own = load_recipe(options.recipe).model_fields_set
     machine = {"device": context.device, "precision": context.precision}
     settings = {key: value for key, value in machine.items() if key not in own}
-    return load_recipe(options.recipe, {**settings, "base": context.base})
+    recipe = load_recipe(options.recipe, {**settings, "base": context.base})
+    check_plan(resolve(recipe, context.engine.base.has_decoder))  # now, and not after an hour of reading
+    return recipe

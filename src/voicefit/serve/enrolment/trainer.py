@@ -1,7 +1,6 @@
 """The training queue: one child process at a time, and the decision to go live."""
 
 import logging
-import os
 import shutil
 import subprocess
 import sys
@@ -21,6 +20,7 @@ from voicefit.serve.enrolment.speaker import Speaker
 from voicefit.serve.errors import ApiError
 from voicefit.store.private import private_folder
 from voicefit.store.records import read_record
+from voicefit.workers.children import inherited_environment
 
 CHILD = (sys.executable, "-P", "-m", "voicefit.serve.enrolment.child")
 LOG_FILE = "training.log"
@@ -153,7 +153,9 @@ class Trainer:
             write_text(job.recipe_file, asked)
         job.outcome_file.unlink(missing_ok=True)
         scratch = str(private_folder(job.scratch).resolve())
-        environment = {name: value for name, value in os.environ.items() if name != "VOICEFIT_API_KEY"}
+        environment = {
+            name: value for name, value in inherited_environment().items() if name != "VOICEFIT_API_KEY"
+        }
         environment |= {"VOICEFIT_CACHE": str(job.cache), "TMPDIR": scratch}
         live, log = self._library.live(speaker.name), speaker.folder / LOG_FILE
         with writing(log), self._changed:

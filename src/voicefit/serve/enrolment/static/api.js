@@ -11,6 +11,7 @@ const PLAINER = {
   401: "This link does not work. A newer one may have replaced it: ask the person who set this up.",
   429: "The computer is busy. Wait a moment, then try again.",
 };
+const OF_A_PROXY = { 413: "The recording is too large to send. Record it in shorter parts." };
 const OUT_OF_REACH = "The voicefit server cannot be reached. Check that it is running, then try again.";
 
 export const pathOf = (name) => `/v1/speakers/${encodeURIComponent(name)}`;
@@ -30,8 +31,10 @@ export function connect(secret) {
     } catch {
       throw new Refusal(OUT_OF_REACH);
     }
-    if (!reply.ok)
-      throw new Refusal(PLAINER[reply.status] ?? content.error?.message ?? OUT_OF_REACH, reply.status);
+    if (!reply.ok) {
+      const reason = PLAINER[reply.status] ?? content.error?.message ?? OF_A_PROXY[reply.status];
+      throw new Refusal(reason ?? OUT_OF_REACH, reply.status);
+    }
     return content;
   };
 }

@@ -165,8 +165,8 @@ export function recordScreen(session, go) {
     bar.max = Math.max(1, person.recordings + (missing || person.prompts_left));
     bar.value = person.recordings;
     // The sentence must not change under someone who is reading it, or whose take of it is unsaved.
-    const text =
-      (attempt?.sound || recorder.isBusy() ? attempt?.fields.text : null) ?? redoing?.text ?? person.prompt;
+    const pinned = attempt?.failed ? attempt.canRetry : attempt?.sound || recorder.isBusy();
+    const text = (pinned ? attempt?.fields.text : null) ?? redoing?.text ?? person.prompt;
     prompt.textContent = text ?? "";
     prompt.hidden = !text;
     ownField.hidden = Boolean(text);

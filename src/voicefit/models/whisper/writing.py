@@ -1,0 +1,90 @@
+"""Which clips are decoded side by side, and the writing of their texts."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from voicefit.audio import Samples
+from voicefit.models.base import Clip, Decoded, SpeechModel, Word
+from voicefit.models.search import search, token_bound
+from voicefit.models.whisper import encoder
+from voicefit.models.whisper.decoder import Audio, Stepper
+from voicefit.models.whisper.mixed import MixedStepper
+from voicefit.models.whisper.timing import token_spans_s
+from voicefit.models.whisper.tokens import Tokens
+from voicefit.models.word_times import group_words
+
+_DECODE_ROWS, _PADDED_ROWS = 16, 24
+_DECODE_BYTES = 2**30  # of cross-attention keys and values held at once
+
+
+def batches(
+    model: SpeechModel, clips: Sequence[Samples], beam_size: int, may_pad: bool
+) -> Iterator[tuple[list[int], int]]:
+    """Clips of equal windows, or else of similar ones; and the most rows that such a batch can have."""
+    config: Any = model.network.config
+    batch, first, size = list[int](), 0, 0
+    for index in sorted(range(len(clips)), key=lambda index: -len(clips[index])):
+        positions = encoder.window_positions(len(clips[index]), model.window)
+        if batch and (len(batch) == size or positions < (first // 3 if may_pad else first)):
+            yield batch, size * beam_size
+            batch = []
+        if not batch:
+            row_bytes = 4 * positions * config.d_model * config.decoder_layers * model.compute.dtype.itemsize
+            rows = min(_PADDED_ROWS if may_pad else _DECODE_ROWS, _DECODE_BYTES // row_bytes)
+            first, size = positions, max(1, rows // beam_size)
+        batch.append(index)
+    if batch:
+        yield batch, size * beam_size
+
+
+def language_logits(tokens: Tokens, stepper: Stepper | MixedStepper, clips: int) -> Tensor:
+    return stepper.start([[tokens.start]] * clips)[:, 0, list(tokens.languages.values())]
+
+
+def write(
+    tokens: Tokens,
+    stepper: Stepper | MixedStepper,
+    clips: Sequence[Clip],
+    audio: Sequence[Audio],
+) -> list[Decoded]:
+    """The clips' contexts are equally long."""
+    device, options = audio[0].layers[0].keys.device, [clip.options for clip in clips]
+    symbols = torch.tensor(list(tokens.symbols.values()), dtype=torch.long, device=device)
+    bans = [[symbol not in (clip.model.vocabulary or ()) for symbol in tokens.symbols] for clip in clips]
+    banned = torch.tensor(bans, dtype=torch.bool, device=device)
+
+    def allowed(logits: Tensor) -> Tensor:
+        own = banned[stepper.owners[: len(logits)]]
+        logits[:, symbols] = logits[:, symbols].masked_fill(own, -math.inf)
+        return logits[:, : tokens.end + 1]
+
+    languages = [each.language or "en" for each in options]
+    if tokens.multilingual and any(each.language is None for each in options):
+        codes, heard = list(tokens.languages), language_logits(tokens, stepper, len(clips)).argmax(-1)
+        languages = [each.language or codes[index] for each, index in zip(options, heard, strict=True)]
+    prompts = [tokens.prompt(language) for language in languages]
+    contexts = [tokens.context(each.prompt) for each in options]
+    logits = stepper.start([[*a, *b] for a, b in zip(contexts, prompts, strict=True)], len(contexts[0]))
+    # A base says that it hears nothing with a token of its own, an adapter by ending at once.
+    odds = logits.softmax(-1)
+    no_speech = torch.maximum(odds[:, 0, tokens.no_speech], odds[:, 1, tokens.end]).tolist()
+    first = allowed(logits[:, 1])
+    first[:, [tokens.blank, tokens.end]] = -math.inf
+    bounds = [min(token_bound(len(clip.samples)), tokens.room - len(contexts[0])) for clip in clips]
+    found = search(
+        first, lambda *step: allowed(stepper.step(*step)), tokens.end, bounds, options, tokens.encode
+    )
+    results = []
+    for index, (clip, best) in enumerate(zip(clips, found, strict=True)):
+        words: tuple[Word, ...] = ()
+        if clip.options.word_times:
+            network, own, length = clip.model.network, audio[index], len(clip.samples)
+            spans_s = token_spans_s(network, prompts[index], best.tokens, own.layers, own.bias, length)
+            words = group_words(best.tokens, spans_s, tokens.decode)
+        text, mean = tokens.decode(best.tokens).strip(), best.mean_log_probability
+        results.append(Decoded(text, languages[index], words, best.finished, mean, no_speech[index]))
+    return results

@@ -1,0 +1,62 @@
+"""`check` with a base: what it cannot take, and which transcripts it doubts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from rapidfuzz.distance import Levenshtein
+
+from voicefit.corpus import Corpus, Utterance, language_code
+from voicefit.corpus.checks import CheckResult, Role, Suspect, check_corpora
+from voicefit.models import DecodeOptions, SpeechModel, load_model
+from voicefit.recognizer import decode_utterances
+from voicefit.runs.labels import Rules, fitted, in_language, restyled
+from voicefit.text import normalizer
+
+_SUSPECTS = 20
+_SHORT_TEXT = 10  # characters added to every length, so that one misheard word does not head the list
+
+
+def check_with_base(
+    corpora: Sequence[tuple[Role, Corpus]],
+    base: str,
+    language: str | None,
+    on_progress: Callable[[int, int], None] | None,
+) -> CheckResult:
+    model, code = load_model(base), None if language in (None, "auto") else language_code(language or "")
+    model.check_options(DecodeOptions(code))
+    result = check_corpora(corpora, Rules(model), on_progress)
+    checked, labelled = [], list[Utterance]()
+    for corpus in result.corpora:
+        spoken = in_language(corpus, code, overrule=code is not None)
+        trained = fitted(model, restyled(spoken, "auto"))
+        refused = {fault.utterance_id for fault in trained.faults if fault.severity == "error"}
+        refused -= {fault.utterance_id for fault in corpus.faults if fault.kind == "duplicate-id"}
+        usable = tuple(row for row in corpus.utterances if row.id not in refused)
+        checked.append(
+            replace(corpus, utterances=usable, faults=trained.faults, unusable_rows=trained.unusable_rows)
+        )
+        labelled += (row for row in spoken.utterances if row.text is not None)
+    return CheckResult(tuple(checked), _suspects(model, labelled, on_progress) if model.can_decode else ())
+
+
+def _suspects(
+    model: SpeechModel, utterances: Sequence[Utterance], on_progress: Callable[[int, int], None] | None
+) -> tuple[Suspect, ...]:
+    """By the share of characters heard otherwise. A hard voice gets words wrong, but few letters."""
+    suspects = []
+    for done, (index, transcript) in enumerate(decode_utterances(model, utterances, DecodeOptions()), 1):
+        row = utterances[index]
+        # English is also compared with numbers spelt one way, or "3" for "three" would look like a fault.
+        names = (
+            ("default", "whisper-english") if (row.language or transcript.language) == "en" else ("default",)
+        )
+        score = min(_mismatch(normalizer(n)(row.text or ""), normalizer(n)(transcript.text)) for n in names)
+        if score > 0:
+            suspects.append(Suspect(row.id, row.origin, row.text or "", transcript.text, score))
+        if on_progress:
+            on_progress(done, len(utterances))
+    return tuple(sorted(suspects, key=lambda suspect: (-suspect.score, suspect.id))[:_SUSPECTS])
+
+
+def _mismatch(text: str, heard: str) -> float:
+    return Levenshtein.distance(text, heard) / (max(len(text), len(heard)) + _SHORT_TEXT)

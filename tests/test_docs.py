@@ -1,0 +1,85 @@
+"""The manual's commands, examples and links."""
+
+import re
+import shlex
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+import typer.main
+from tiny.corpus import write_corpus
+from typer.testing import CliRunner
+
+from voicefit.cli import app
+from voicefit.recipe import load_recipe
+from voicefit.studies import fingerprints
+from voicefit.studies.grid import plan_study
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+COMMANDS = typer.main.get_command(app).commands
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def commands(page):
+    lines = (line for block in blocks(page, "sh") for line in block.replace("\\\n", " ").splitlines())
+    words = (shlex.split(line, comments=True) for line in lines)
+    return [each[each.index("voicefit") + 1 :] for each in words if "voicefit" in each]
+
+
+def options(command):
+    if hasattr(command, "commands"):
+        return set().union(*map(options, command.commands.values()))
+    return {name for parameter in command.params for name in parameter.opts if name.startswith("--")}
+
+
+def test_the_tutorial_runs_from_top_to_bottom(tiny_base, tmp_path, monkeypatch):
+    corpus = tmp_path / "src" / "voicefit" / "demo_corpus"
+    (corpus / "audio").mkdir(parents=True)
+    for seed, name in enumerate(("train", "test")):
+        write_corpus(corpus, name, clips=8, seed=seed)
+    shutil.copy(ROOT / corpus.relative_to(tmp_path) / "audio" / "test-000.opus", corpus / "audio")
+    monkeypatch.chdir(tmp_path)
+    for words in commands(ROOT / "docs" / "tutorial.md"):
+        result = CliRunner().invoke(app, [word.replace("openai/whisper-tiny", tiny_base()) for word in words])
+        assert result.exit_code in ((0, 3) if words[0] == "adapt" else (0,)), (words, result.exception)
+    assert (tmp_path / "runs" / "first-merged" / "config.json").exists()
+
+
+@each_page
+def test_its_commands_options_and_examples_exist(page, tmp_path, monkeypatch):
+    for name, *words in commands(page):
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= options(COMMANDS[name])
+        assert all((ROOT / word).exists() for word in words if word.startswith(("examples/", "benchmarks/")))
+    for block in blocks(page, "python"):
+        compile(block, page.name, "exec")
+    monkeypatch.setattr(fingerprints.Fingerprints, "of", lambda *_: "")
+    for block in blocks(page, "toml"):
+        (tmp_path / "example.toml").write_text(block)
+        if "corpus" in tomllib.loads(block):
+            plan_study(tmp_path / "example.toml", {})
+        else:
+            load_recipe(tmp_path / "example.toml")
+
+
+@each_page
+def test_its_links_lead_somewhere(page):
+    for path, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if heading:
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_reference_has_every_option_of_every_command(name):
+    own, _, shared = (ROOT / "docs" / "commands.md").read_text().partition("## Shared options")
+    (row,) = re.findall(rf"^\| \[`{name}\b.*", own, re.MULTILINE)
+    listed = set(re.findall(r"--[\w-]+", row))
+    assert listed <= options(COMMANDS[name]) <= listed | set(re.findall(r"--[\w-]+", shared))
