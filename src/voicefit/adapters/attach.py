@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from voicefit.adapters.blocks import Blocks, Bottleneck
 from voicefit.adapters.full import Full
 from voicefit.adapters.gc_lora import ConvLoRA, GatedConvLoRA
+from voicefit.adapters.lora import lora_factors
 from voicefit.adapters.method import PLAIN_LORA, Method, in_parts, targeted
 from voicefit.adapters.nf4 import import_bitsandbytes_offline, quantize, require_bitsandbytes
 from voicefit.errors import VoicefitError
@@ -45,8 +46,6 @@ def decoder_updates(
         return {}
     if plan.method not in PLAIN_LORA:
         return None
-    from voicefit.adapters.peft_methods import lora_factors  # imported when the method was attached
-
     adapted = [site.path for site in targeted(sites, plan) if site.part == "decoder"]
     return {path: lora_factors(network.get_submodule(path)) for path in adapted}
 

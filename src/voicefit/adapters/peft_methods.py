@@ -10,6 +10,7 @@ import peft
 import torch
 from torch import Tensor, nn
 
+from voicefit.adapters.lora import lora_forward
 from voicefit.adapters.method import PLAIN_LORA, Method, Mismatch, require_same
 from voicefit.errors import VoicefitError
 from voicefit.recipe import Plan
@@ -34,7 +35,7 @@ class PeftMethod(Method):
             layer = network.get_submodule(site.path)
             layer.cast_input_dtype_enabled = not bf16  # autocast would only undo that cast
             if plan.method in PLAIN_LORA:
-                layer.forward = MethodType(_lora_forward, layer)
+                layer.forward = MethodType(lora_forward, layer)
         if plan.method == "vb-lora":
             _start_at_zero(network)
         self._linear_in = _LINEAR_IN.get(plan.method, ("lora_B",))
@@ -117,19 +118,6 @@ class AdaLora(PeftMethod):
             else:
                 getattr(self._peft.base_model.rankallocator, kind)[name] = tensor.to(device)
         self._config.rank_pattern = ranks or None
-
-
-def lora_factors(layer: Any) -> tuple[Tensor, Tensor, float]:
-    return layer.lora_A[_NAME].weight, layer.lora_B[_NAME].weight, layer.scaling[_NAME]
-
-
-def _lora_forward(layer: Any, x: Tensor) -> Tensor:
-    """PEFT's sum, without its two further passes over the wide output."""
-    rows = x.reshape(-1, x.shape[-1])
-    output: Tensor = layer.base_layer(rows)
-    down, up, scale = lora_factors(layer)
-    narrow = nn.functional.linear(rows, down)
-    return output.addmm_(narrow, up.T.to(narrow.dtype), alpha=scale).view(*x.shape[:-1], -1)
 
 
 @torch.no_grad()

@@ -14,7 +14,7 @@ _BLOCK = ("kernel", "gate", "convolution", "norm_groups")
 @dataclass(frozen=True)
 class MethodDefaults:
     learning_rate: float
-    rank: int = 16
+    rank: int = 8
     parts: Parts = "both"
     targets: Targets = "attention-ff"
     settable: tuple[str, ...] = _SHAPE
