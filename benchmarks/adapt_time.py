@@ -15,9 +15,9 @@ from pathlib import Path
 
 import psutil
 
+from voicefit.corpus import DEMO_CORPUS
 from voicefit.progress import Progress, Update
 from voicefit.recipe.loading import parse_assignments
-from voicefit.runs.demo import CORPUS
 from voicefit.runs.workflow import adapt
 
 STAGES = {
@@ -46,7 +46,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="keep the run here")
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE")
     arguments, stopwatch = parser.parse_args(), Stopwatch()
-    demo = {"train": CORPUS / "train.jsonl", "dev": CORPUS / "dev.jsonl", "test": CORPUS / "test.jsonl"}
+    demo = {part: DEMO_CORPUS / f"{part}.jsonl" for part in ("train", "dev", "test")}
     data = {"train": arguments.train, "test": arguments.test} if arguments.train else demo
     settings = {"base": "openai/whisper-tiny"} | parse_assignments(arguments.settings)
     with tempfile.TemporaryDirectory() as scratch:

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import platformdirs
 
@@ -101,6 +101,14 @@ def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
 
+def json_lines(rows: Iterable[object]) -> str:
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def write_json_lines(path: Path, rows: Iterable[object]) -> None:
+    write_text(path, json_lines(rows))
+
+
 @contextmanager
 def open_text(path: Path, newline: str | None = None) -> Iterator[IO[str]]:
     """A user's UTF-8 file, with or without a byte-order mark."""
@@ -118,6 +126,11 @@ def open_text(path: Path, newline: str | None = None) -> Iterator[IO[str]]:
 def read_text(path: Path) -> str:
     with open_text(path) as file:
         return file.read()
+
+
+def read_json_lines(path: Path) -> list[Any]:
+    """For files that voicefit wrote. A user's go through the corpus readers."""
+    return [json.loads(line) for line in read_text(path).split("\n") if line]
 
 
 def file_digest(path: Path) -> str:

@@ -22,6 +22,6 @@ SILENT = Progress()
 
 
 def describe_duration(seconds: float) -> str:
-    if seconds < 90:
+    if seconds < 60:
         return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"

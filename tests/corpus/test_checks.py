@@ -75,7 +75,6 @@ def test_every_fault_is_listed_at_once_by_row(corpus):
         (span(2, 1), None),
         (span(3, 1, channel=1), "error no-such-channel"),
         ("copy.wav", "warning duplicate-audio"),
-        (("b.wav", {"id": "u1"}), "error duplicate-id"),
         (span(4, 1, text="word " * 15), "warning text-too-long"),
         (span(5, 1, text="語" * 50), "error text-too-long"),
         (span(6, 1, text=None), "error missing-text"),

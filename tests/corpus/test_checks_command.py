@@ -66,7 +66,7 @@ def test_a_language_without_a_base_is_refused(manifest):
 
 def test_suspects_are_printed_in_order(manifest, monkeypatch):
     suspects = (Suspect("a", Origin(Path("m"), 7), "cat", "dog", 1.0), Suspect("b", None, "is", "it", 0.5))
-    monkeypatch.setattr("voicefit.cli.check._check_alone", lambda *_: CheckResult((), suspects))
+    monkeypatch.setattr("voicefit.runs.inspection.check", lambda *_: CheckResult((), suspects))
     shown = " ".join(run("m").stdout.split())
     assert "m, row 7 (score 1.00) text: cat heard: dog b (score 0.50) text: is heard: it" in shown
     assert json.loads(run("m", "--json").stdout)["suspects"][0] == {

@@ -27,8 +27,8 @@ def test_convert_measures_what_it_can_and_says_what_it_could_not(put, put_wav, t
     result = json.loads(run("convert", path, "--out", tmp_path / "out.jsonl", *options).stdout)
     assert (result["utterances"], result["duration_s"], result["without_duration"]) == (3, 5.0, 1)
     assert [fault["kind"] for fault in result["warnings"]] == [
-        "stale-duration",
-        "unreadable-audio",
+        "wrong-duration",
+        "bad-audio",
         "missing-audio",
     ]
     first = json.loads((tmp_path / "out.jsonl").read_text().splitlines()[0])

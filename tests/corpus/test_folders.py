@@ -155,6 +155,28 @@ def test_a_mistyped_cue_is_named_and_not_merged_into_another(put, timing):
     assert [(fault.severity, fault.origin.row) for fault in corpus.faults] == [("error", 11)]
 
 
+def test_character_references_in_a_cue_are_read_as_their_characters(put):
+    cue = "WEBVTT\n\n00:01.000 --> 00:02.000\n<i>R&amp;D</i> &lt;b&gt; and AT&T\n"
+    assert read_corpus(put("talk.vtt", cue)).utterances[0].text == "R&D <b> and AT&T"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "fault"),
+    [
+        ("b.srt", SRT.encode("utf-16"), ("error", "bad-row")),
+        ("b.TextGrid", b'File type = "ooTextFile"', ("error", "bad-row")),
+        ("b.srt", b"", ("warning", "no-spans")),
+    ],
+)
+def test_one_useless_timed_transcript_is_named_and_the_rest_are_read(put, tmp_path, name, content, fault):
+    put("a.srt", SRT)
+    for each, data in (("a.wav", b"x"), ("b.wav", b"x"), (name, content)):
+        (tmp_path / each).write_bytes(data)
+    corpus = read_corpus(tmp_path)
+    assert spans(corpus.utterances) == SPANS
+    assert [(each.severity, each.kind, each.origin.file.stem) for each in corpus.faults] == [(*fault, "b")]
+
+
 def test_rolling_captions_are_warned_of(put):
     cues = "WEBVTT\n\n00:01.000 --> 00:02.000\none\n\n00:02.000 --> 00:03.000\none\ntwo\n"
     assert [fault.kind for fault in read_corpus(put("talk.vtt", cues)).faults] == ["rolling-captions"]

@@ -112,6 +112,20 @@ def test_shares_are_of_duration_and_not_of_rows():
         assert share == pytest.approx(0.2, abs=0.005)
 
 
+def test_spans_that_are_padded_into_each_other_can_be_split():
+    rows = [
+        replace(row, audio=Path("talk.wav"), offset_s=3.0 * n, duration_s=3.1)
+        for n, row in enumerate(clips(30))
+    ]
+    assert [len(part) for part in split_utterances(rows, SHARES, 0).parts.values()] == [24, 3, 3]
+
+
+def test_rows_that_decode_alike_stay_together():
+    digests = {f"u{n}": str(n % 10) for n in range(30)}
+    pairs = across(split_utterances(clips(30), SHARES, 0, digests=digests))
+    assert not any(digests[one.id] == digests[other.id] for one, other in pairs)
+
+
 def test_copies_of_a_file_stay_together(put_wav):
     rows = [replace(row, audio=put_wav(f"{n}.wav", 0.01, (n % 10 / 16,))) for n, row in enumerate(clips(30))]
     pairs = across(split_utterances(rows, SHARES, 0))

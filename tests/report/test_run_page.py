@@ -61,7 +61,7 @@ def test_a_model_from_scratch_has_scores_and_no_base():
     scored = ending("worse", speakers=["ann", "bo"])
     run = summary(replace(scored, base=None, comparison=None), dev_curve=[(0, 1.0), (5, 0.4)])
     shown = text(page(run).find(".//main"))
-    assert "Trained from scratch" in shown
+    assert "No base to compare with" in shown
     assert "25.0%" in shown
     assert not re.search("Base|Adapted|Worse|Better|None", shown)
 

@@ -210,6 +210,21 @@ def test_overwriting_spares_what_was_added_to_a_run_and_another_tools_record(cop
         adapt(copy, overwrite=True)
 
 
+def test_overwriting_spares_a_base_inside_the_run_however_its_path_is_written(
+    copy, adapt, tiny_base, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(copy))
+    shutil.copytree(tiny_base(), copy / "model")
+    with pytest.raises(VoicefitError, match="inside the run's own model"):
+        adapt(copy, base="~/model", overwrite=True)
+
+
+def test_a_long_clip_with_letters_that_the_base_lacks_is_only_that_rows_fault(tiny_base, tmp_path):
+    write_wav(tmp_path / "long.wav", np.concatenate([np.pad(tiny.babble(9, n), 8000) for n in range(4)]))
+    rows = write_rows(tmp_path / "long.jsonl", [{"audio_filepath": "long.wav", "text": "café 3 " * 8}])
+    assert [fault.kind for fault in voicefit.check([rows], tiny_base("wav2vec2")).errors] == ["clip-too-long"]
+
+
 def test_a_changed_default_makes_another_run(copy, adapt, monkeypatch):
     monkeypatch.setitem(METHODS, "lora", replace(METHODS["lora"], rank=2))
     with pytest.raises(VoicefitError, match="other data or settings"):

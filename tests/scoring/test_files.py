@@ -61,6 +61,17 @@ def test_nemo_output_is_scored_by_its_predictions(write):
     assert score(both, both).systems[0].wer == 0.5
 
 
+def test_a_clip_in_which_nothing_was_heard_is_scored(write):
+    both = write("out.csv", "path,text,pred_text\na.wav,one two,\nb.wav,three four,three four\n")
+    assert score(both, both).systems[0].words == ErrorCounts(hits=2, deletions=2)
+
+
+@pytest.mark.parametrize("name", ["metadata.txt", "metadata.csv"])
+def test_a_list_with_bars_is_scored_as_the_corpus_that_it_is(write, name):
+    said = write(name, "a1|Hello there\na2|Good day\n")
+    assert score(said, write("h.tsv", "a1\thello there\na2\tgood\n")).systems[0].wer == 0.25
+
+
 def test_a_column_can_be_named(write):
     said, heard = write("r.csv", "id,Satz\n007,ja gut\n"), write("h.tsv", "007\tja\n")
     assert score(said, heard, columns={"text": "Satz"}).systems[0].wer == 0.5

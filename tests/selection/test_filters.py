@@ -25,6 +25,7 @@ ROWS = [
         ("AGE<15", "ae"),
         ("age > 9 AND duration < 5", "b"),
         ("age != 9", "bce"),
+        ("duration_ms < 5000", "ab"),
         ("age == 15.0", "b"),
         ("speaker = 007", "a"),
         ("speaker_id in (7, X)", "bc"),

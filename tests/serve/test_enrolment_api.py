@@ -294,6 +294,23 @@ def test_one_damaged_folder_loses_no_sound_and_stops_nobody_else(serving, store)
         assert whole["recordings"] == len(files_in(first.folder / "audio")) == 1
 
 
+def test_a_damaged_profile_does_not_stop_dictation(serving, store, adapters):
+    with serving() as http:
+        person = Person.enrol(http, store, "first")
+        person.library.add("first", adapters[0])
+    (person.folder / "speaker.json").write_text("{")
+    with serving() as http:
+        form = {"data": {"model": "first"}, "files": {"file": sound(0)}}
+        assert http.post("/v1/audio/transcriptions", headers=bearer(person.token), **form).status_code == 200
+
+
+@pytest.mark.parametrize("setting", ["convolution_module = false", "replay_share = 0.5"])
+def test_a_recipe_that_cannot_work_is_refused_at_the_start(serving, tmp_path, setting):
+    (tmp_path / "recipe.toml").write_text(setting)
+    with pytest.raises(voicefit.VoicefitError, match=setting.split()[0]):
+        serving(recipe=str(tmp_path / "recipe.toml"))
+
+
 def test_the_download_holds_a_corpus_the_words_and_the_adapters(first, adapters, tmp_path):
     first.read(SENTENCES[:3]).ok("PUT", "/words", json={"words": ["Zoë"]})
     first.library.add("first", adapters[0])

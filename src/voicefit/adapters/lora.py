@@ -17,7 +17,7 @@ def lora_forward(layer: Any, x: Tensor) -> Tensor:
     down, up, scale = lora_factors(layer)
     output: Tensor
     if torch.is_grad_enabled() and type(base) is nn.Linear and len(rows) > 2 * base.in_features:
-        output = _Folded.apply(rows, base.weight, base.bias, down, scale * up)
+        output = _Folded.apply(rows, base.weight, base.bias, down, scale * up)  # type: ignore[no-untyped-call]
     else:
         narrow = nn.functional.linear(rows, down)
         output = base(rows).addmm_(narrow, up.T.to(narrow.dtype), alpha=scale)

@@ -12,7 +12,7 @@ from typer.core import TyperCommand
 
 from voicefit.cli.console import out as stdout
 from voicefit.cli.console import print_json, printable
-from voicefit.cli.model_options import NORMALIZER_HELP
+from voicefit.cli.model_options import DEVICE_HELP, NORMALIZER_HELP, PRECISION_HELP
 from voicefit.cli.options import (
     ChannelOption,
     ColumnOption,
@@ -80,6 +80,8 @@ def adapt(
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")
     ] = None,
+    device: Annotated[str | None, typer.Option(help=DEVICE_HELP)] = None,
+    precision: Annotated[str | None, typer.Option(help=PRECISION_HELP)] = None,
     skip_bad_rows: SkipBadRowsOption = False,
     column: ColumnOption = None,
     channel: ChannelOption = None,
@@ -90,6 +92,7 @@ def adapt(
     from voicefit.recipe.loading import load_recipe, parse_assignments
 
     flags = {"base": base, "method": method, "language": language, "seed": seed, "normalizer": normalizer}
+    flags |= {"device": device, "precision": precision}
     given = {key: value for key, value in flags.items() if value is not None}
     chosen = load_recipe(
         recipe,

@@ -28,8 +28,9 @@ WindowOption = Annotated[
         "--window", help="Whisper's window, short or full. Default: the adapter's; full without one."
     ),
 ]
-DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda, cuda:N or mps.")]
-PrecisionOption = Annotated[str, typer.Option("--precision", help="auto, bf16 or fp32.")]
+DEVICE_HELP, PRECISION_HELP = "auto, cpu, cuda, cuda:N or mps.", "auto, bf16 or fp32."
+DeviceOption = Annotated[str, typer.Option("--device", help=DEVICE_HELP)]
+PrecisionOption = Annotated[str, typer.Option("--precision", help=PRECISION_HELP)]
 NORMALIZER_HELP = "default, whisper-english, verbatim or none."
 
 

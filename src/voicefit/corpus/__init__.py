@@ -2,13 +2,14 @@
 
 from voicefit.corpus.manifest import write_manifest
 from voicefit.corpus.prepare import ConvertResult, SplitResult, Written, convert, split
-from voicefit.corpus.read import read_corpus, require_clean
+from voicefit.corpus.read import DEMO_CORPUS, read_corpus, require_clean
 from voicefit.corpus.sound import audio_source, load_audio, stream_utterance, with_duration
 from voicefit.corpus.splitting import Split, split_utterances
 from voicefit.corpus.utterance import Corpus, Fault, Origin, Utterance
-from voicefit.corpus.values import language_code
+from voicefit.corpus.values import asked_language, language_code
 
 __all__ = [
+    "DEMO_CORPUS",
     "ConvertResult",
     "Corpus",
     "Fault",
@@ -17,6 +18,7 @@ __all__ = [
     "SplitResult",
     "Utterance",
     "Written",
+    "asked_language",
     "audio_source",
     "convert",
     "language_code",

@@ -26,6 +26,10 @@ from voicefit.errors import VoicefitError, some
 _ROUNDING_S = 0.15
 
 
+class BadTranscriptFile(VoicefitError, ValueError):
+    """Read alone it stops the command. Within `Collector.row`, as one of a folder's thousands, it is a row's fault."""
+
+
 class Collector:
     """One corpus while it is being read."""
 

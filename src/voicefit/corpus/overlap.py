@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from voicefit.corpus.embedded import embedded_audio
 from voicefit.corpus.utterance import Embedded, Utterance
 from voicefit.errors import VoicefitError
 
-_OVERLAP_S = 0.001  # spans that only touch, to within rounding, share no sound
+OVERLAP_S = 0.25  # neighbouring spans are often padded into each other by less
 _SAMPLE_BYTES = 2**18
 
 Recording = tuple[Path, Embedded | None]
@@ -22,8 +22,17 @@ def place_in_file(row: Utterance) -> tuple[str, int]:
     return str(row.audio), row.embedded.row if row.embedded else 0
 
 
-def shared_sound(rows: Sequence[Utterance]) -> Iterator[tuple[int, int]]:
-    """Pairs of places in `rows` that link all overlaps. Channels count as one: each hears the other."""
+def shared_sound(
+    rows: Sequence[Utterance], digests: Mapping[str, str] | None = None
+) -> Iterator[tuple[int, int]]:
+    """Pairs of places in `rows` that link all overlaps. Channels count as one: each hears the other.
+
+    `digests` are of the decoded samples, by id. They also link a copy that was saved in another format.
+    """
+    first_with: dict[str, int] = {}
+    for index, row in enumerate(rows):
+        if digests and (first := first_with.setdefault(digests[row.id], index)) != index:
+            yield first, index
     contents = _contents(rows)
     recordings = defaultdict(list)
     for index, row in enumerate(rows):
@@ -31,12 +40,12 @@ def shared_sound(rows: Sequence[Utterance]) -> Iterator[tuple[int, int]]:
         recording = (row.audio, row.embedded)
         recordings[contents.get(recording, recording)].append((row.offset_s, end_s, index))
     for spans in recordings.values():
-        reach_s, holder = 0.0, 0
+        reach_s, held_s, holder = 0.0, 0.0, 0
         for start_s, end_s, index in sorted(spans):
-            if start_s < reach_s - _OVERLAP_S:
+            if start_s < reach_s - min(OVERLAP_S, held_s / 2, (end_s - start_s) / 2):
                 yield holder, index
             if end_s > reach_s:
-                reach_s, holder = end_s, index
+                reach_s, held_s, holder = end_s, end_s - start_s, index
 
 
 def _contents(rows: Sequence[Utterance]) -> dict[Recording, Hashable]:

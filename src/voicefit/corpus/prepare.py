@@ -11,13 +11,12 @@ from voicefit.corpus.locate import is_audio_name
 from voicefit.corpus.manifest import write_manifest, write_manifests
 from voicefit.corpus.overlap import place_in_file
 from voicefit.corpus.read import read_corpus, require_clean
-from voicefit.corpus.sound import audio_source, with_duration
+from voicefit.corpus.sound import STALE_DURATION_S, audio_source, with_duration
 from voicefit.corpus.splitting import TRAIN, checked_shares, split_utterances
 from voicefit.corpus.utterance import Fault, Utterance
 from voicefit.errors import VoicefitError
 from voicefit.files import refuse_to_replace, write_bytes
 
-_STALE_S = 0.1  # a stated duration this far from the audio's is more than rounding
 _SIGNATURES = {b"RIFF": ".wav", b"fLaC": ".flac", b"OggS": ".ogg", b"ID3": ".mp3", b"\xff": ".mp3"}
 
 
@@ -145,13 +144,17 @@ def _measured(row: Utterance) -> tuple[Utterance, tuple[str, str] | None]:
             return row, ("missing-audio", f"There is no file {row.audio}, so it was not measured.")
         measured = with_duration(row)
     except (VoicefitError, OSError) as error:
-        return row, ("unreadable-audio", f"It could not be measured. {error}")
-    if row.duration_s and measured.duration_s and abs(measured.duration_s - row.duration_s) > _STALE_S:
+        return row, ("bad-audio", f"It could not be measured. {error}")
+    if (
+        row.duration_s
+        and measured.duration_s
+        and abs(measured.duration_s - row.duration_s) > STALE_DURATION_S
+    ):
         message = (
             f"The stated duration was {row.duration_s:g} s; the audio's is {measured.duration_s:g} s. "
             "To use only the start of a file, give the row an offset of 0."
         )
-        return measured, ("stale-duration", message)
+        return measured, ("wrong-duration", message)
     return measured, None
 
 

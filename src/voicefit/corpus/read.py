@@ -8,8 +8,9 @@ from voicefit.corpus.columns import checked_columns
 from voicefit.corpus.formats.detect import read_any, shards
 from voicefit.corpus.locate import is_audio_name
 from voicefit.corpus.utterance import Corpus, Fault, Utterance
-from voicefit.errors import VoicefitError
+from voicefit.errors import VoicefitError, counted
 
+DEMO_CORPUS = Path(__file__).parents[1] / "demo_corpus"
 _FAULTS_SHOWN = 10
 
 
@@ -51,7 +52,7 @@ def require_clean(corpus: Corpus, advice: str = "") -> tuple[Utterance, ...]:
         lines = [f"  {describe(fault)}" for fault in errors[:_FAULTS_SHOWN]]
         if len(errors) > _FAULTS_SHOWN:
             lines.append(f"  and {len(errors) - _FAULTS_SHOWN:,} more, which `voicefit check` lists.")
-        count = "1 row" if len(errors) == 1 else f"{len(errors):,} rows"
+        count = counted(len(errors), "row")
         raise VoicefitError("\n".join([f"{count} of {corpus.path} cannot be used:", *lines, advice]).rstrip())
     return corpus.utterances
 

@@ -9,6 +9,8 @@ from voicefit.corpus.embedded import embedded_audio
 from voicefit.corpus.utterance import Utterance
 from voicefit.errors import VoicefitError
 
+STALE_DURATION_S = 0.25  # a stated duration this far from the audio's is more than rounding
+
 
 def audio_source(utterance: Utterance) -> Path | bytes:
     """The whole recording that holds the utterance, as `voicefit.audio` takes it."""

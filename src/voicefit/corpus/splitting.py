@@ -29,7 +29,11 @@ class Split:
 
 
 def split_utterances(
-    utterances: Iterable[Utterance], shares: Mapping[str, float], seed: int = 0, by: str = "auto"
+    utterances: Iterable[Utterance],
+    shares: Mapping[str, float],
+    seed: int = 0,
+    by: str = "auto",
+    digests: Mapping[str, str] | None = None,
 ) -> Split:
     """Cut parts of about `shares` of the duration ({"dev": 0.1, "test": 0.1}); the rest is "train".
 
@@ -39,7 +43,7 @@ def split_utterances(
     wanted = checked_shares(shares, by)
     rows = sorted(utterances, key=lambda row: (row.id, row.audio, row.offset_s))
     weights = _weights(rows)
-    overlaps = list(shared_sound(rows))
+    overlaps = list(shared_sound(rows, digests))
     trials: list[_Trial] = []
     for basis in _bases(rows, by):
         groups = _groups(rows, _KEYS[basis], overlaps)

@@ -91,6 +91,11 @@ def parse_tag(cell: str, decimal_comma: bool = False) -> object:
 
 
 @lru_cache(maxsize=1024)
+def asked_language(name: str | None) -> str | None:
+    """The code for an option's value. None asks for detection."""
+    return None if name is None or name.strip() in ("", "auto") else language_code(name)
+
+
 def language_code(name: str) -> str:
     """The code en for en-US, EN_us, eng and English. A name that is not known is kept, in lower case."""
     name = name.strip().lower()

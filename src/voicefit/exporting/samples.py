@@ -9,12 +9,12 @@ import numpy as np
 from voicefit.audio import SAMPLE_RATE, Samples
 from voicefit.audio.activity import audible
 from voicefit.audio.pauses import split_at_pauses
-from voicefit.corpus import Utterance, read_corpus, require_clean, stream_utterance
+from voicefit.corpus import DEMO_CORPUS, Utterance, read_corpus, require_clean, stream_utterance
 from voicefit.errors import VoicefitError
 from voicefit.progress import Progress
 
 CLIPS = 8
-DEMO = Path(__file__).parents[1] / "demo_corpus" / "dev.jsonl"
+DEMO = DEMO_CORPUS / "dev.jsonl"
 _USUAL_S, _LONGEST_S = 12.0, 30.0
 _FRAME = 160  # samples
 _FEWEST_FRAMES = 51

@@ -116,7 +116,11 @@ def strength(recipe: Recipe, plan: Plan, family: str) -> float:
     return recipe.strength or (FAMILIES[family].strength if METHODS[plan.method].is_scaled_back else 1.0)
 
 
+def steps_per_epoch(recipe: Recipe, clips: int) -> int:
+    return math.ceil(clips / recipe.batch_size)
+
+
 def epochs(recipe: Recipe, clips: int, family: str) -> int:
     usual = FAMILIES[family]
-    for_steps = math.ceil(usual.fewest_steps / math.ceil(clips / recipe.batch_size))
+    for_steps = math.ceil(usual.fewest_steps / steps_per_epoch(recipe, clips))
     return recipe.epochs or min(max(usual.epochs, for_steps), usual.most_epochs)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from voicefit.corpus import language_code
+from voicefit.corpus import asked_language
 from voicefit.errors import VoicefitError
 from voicefit.models import DecodeOptions, SpeechModel
 
@@ -28,7 +28,7 @@ def checked_options(
             f"Only Whisper reads a prompt, and {model.identity.name} is not one. Leave it out, or give its "
             "names and terms as words to favour."
         )
-    code = None if language in (None, "auto") else language_code(language or "")
+    code = asked_language(language)
     favoured = tuple(word.strip() for word in words if word.strip())
     options = DecodeOptions(
         code, beam_size, favoured, word_times, prompt=prompt.strip(), temperature=temperature

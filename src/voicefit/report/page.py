@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from voicefit.errors import counted
+from voicefit.progress import describe_duration
 from voicefit.report import charts, wording
 
 
@@ -22,7 +23,7 @@ def render_page(template: str, **context: object) -> str:
         percent=wording.percent,
         signed=wording.signed,
         p_value=wording.p_value,
-        duration=wording.duration,
+        duration=describe_duration,
         counted=counted,
         shorten=wording.shorten,
         settings=_settings,

@@ -14,7 +14,7 @@ _HEADLINES = {
     "better": "The adapter helped",
     "inconclusive": "No clear difference",
     "worse": "The adapter made it worse",
-    None: "Trained from scratch",
+    None: "No base to compare with",
 }
 
 

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from voicefit.progress import describe_duration
 from voicefit.report.study_summary import Cost, Line, StudySummary, Table, Trial
-from voicefit.report.wording import duration, megabytes, p_value, signed
+from voicefit.report.wording import megabytes, p_value, signed
 from voicefit.scoring.seeds import PairedTest
 
 
@@ -42,7 +43,7 @@ def costs_grid(table: Table) -> Grid:
             f"{number}. {line.label}",
             f"{cost.parameters:,}",
             megabytes(cost.adapter_bytes),
-            duration(cost.train_seconds),
+            describe_duration(cost.train_seconds),
             f"{cost.peak_memory_bytes / 1e9:.1f} GB",
             f"{cost.learning_rate:g}",
         ]

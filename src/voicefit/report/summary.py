@@ -10,7 +10,7 @@ from voicefit.scoring import Comparison, Score, Verdict
 
 @dataclass(frozen=True)
 class SetResult:
-    """The scores on one held-out set. A model trained from scratch has no `base` and no `comparison`."""
+    """The scores on one held-out set. A model with a new head has no `base` and no `comparison`."""
 
     name: str
     role: Literal["test", "retain"]
@@ -37,7 +37,7 @@ class RunSummary:
 
     base: str
     method: str
-    verdict: Verdict | None  # None: trained from scratch
+    verdict: Verdict | None  # None: there is no base to compare with
     verdict_text: str  # one or two plain sentences
     results: Sequence[SetResult]
     losses: Sequence[tuple[int, float]] = ()  # step, training loss

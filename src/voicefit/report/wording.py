@@ -20,12 +20,6 @@ def p_value(p: float) -> str:
     return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def duration(duration_s: float) -> str:
-    if duration_s < 60:
-        return f"{duration_s:.0f} s"
-    return f"{duration_s / 60:.1f} min" if duration_s < 7200 else f"{duration_s / 3600:,.1f} h"
-
-
 def megabytes(size: int) -> str:
     return f"{size / 1e6:,.1f} MB"
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rapidfuzz.distance import Levenshtein
 
-from voicefit.corpus import Corpus, Utterance, language_code
+from voicefit.corpus import Corpus, Utterance, asked_language
 from voicefit.corpus.checks import CheckResult, Role, Suspect, check_corpora
 from voicefit.models import DecodeOptions, SpeechModel, load_model
 from voicefit.recognizer import decode_utterances
@@ -22,7 +22,7 @@ def check_with_base(
     language: str | None,
     on_progress: Callable[[int, int], None] | None,
 ) -> CheckResult:
-    model, code = load_model(base), None if language in (None, "auto") else language_code(language or "")
+    model, code = load_model(base), asked_language(language)
     model.check_options(DecodeOptions(code))
     result = check_corpora(corpora, Rules(model), on_progress)
     checked, labelled = [], list[Utterance]()

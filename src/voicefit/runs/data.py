@@ -5,7 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from voicefit.corpus import Corpus, Fault, Utterance, language_code, read_corpus, split_utterances
+from voicefit.corpus import (
+    Corpus,
+    Fault,
+    Utterance,
+    asked_language,
+    read_corpus,
+    split_utterances,
+)
 from voicefit.corpus.checks import CheckedCorpus, Role, check_corpora
 from voicefit.corpus.read import describe, read_unlabelled
 from voicefit.corpus.spoken import spoken_spans
@@ -148,7 +155,7 @@ def _with_languages(
             notes.append(f"The language of {name} was detected as {language!r}. If that is wrong, {cure}.")
         return language
 
-    asked = None if recipe.language in (None, "auto") else language_code(recipe.language or "")
+    asked = asked_language(recipe.language)
     rows = [utterance for corpus in corpora if corpus.role == "train" for utterance in corpus.utterances]
     language = asked or language_of(rows, "the training data", "give --language")
     filled = [
@@ -184,7 +191,9 @@ def _held_out(
 ) -> tuple[DataSet, list[DataSet]]:
     """What is left to train on, and the parts cut from it. Those hold speech, with its text as `written`."""
     spoken = [row for row in train.utterances if row.text]
-    split = split_utterances(spoken, {str(use): share for use, share in shares.items()}, seed, by)
+    split = split_utterances(
+        spoken, {str(use): share for use, share in shares.items()}, seed, by, train.digests
+    )
     what = " and ".join({"dev": "development", "test": "test"}[use] for use in shares)
     notes += [f"The {what} data was cut from the training data, by {split.by}.", *split.notes]
     texts = {row.id: row.text for row in written.utterances}

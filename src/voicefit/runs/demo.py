@@ -2,20 +2,19 @@
 
 from pathlib import Path
 
+from voicefit.corpus import DEMO_CORPUS
 from voicefit.progress import SILENT, Progress
 from voicefit.runs.result import Run
 from voicefit.runs.workflow import adapt
-
-CORPUS = Path(__file__).parents[1] / "demo_corpus"
 
 
 def demo(out: str | Path = "voicefit-demo", *, overwrite: bool = False, progress: Progress = SILENT) -> Run:
     progress.say("Adapting whisper-tiny to synthetic voices heard through a poor channel.")
     return adapt(
-        CORPUS / "train.jsonl",
+        DEMO_CORPUS / "train.jsonl",
         out,
-        dev=CORPUS / "dev.jsonl",
-        test=CORPUS / "test.jsonl",
+        dev=DEMO_CORPUS / "dev.jsonl",
+        test=DEMO_CORPUS / "test.jsonl",
         base="openai/whisper-tiny",
         overwrite=overwrite,
         progress=progress,

@@ -1,6 +1,5 @@
 """What was recognised, by utterance id: its file, its score, and the base's cache of it."""
 
-import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from voicefit.corpus import Utterance
 from voicefit.errors import VoicefitError
-from voicefit.files import cache_folder, json_digest, write_text
+from voicefit.files import cache_folder, json_digest, write_json_lines
 from voicefit.models import DecodeOptions, SpeechModel
 from voicefit.progress import Progress
 from voicefit.recognizer import decode_utterances, decoding
@@ -30,7 +29,7 @@ def write_hypotheses(path: Path, hypotheses: Mapping[str, Heard]) -> None:
         {"id": id_, "text": h.text} | ({"flags": ["loop"]} if h.looped else {})
         for id_, h in hypotheses.items()
     )
-    write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+    write_json_lines(path, rows)
 
 
 def score_hypotheses(

@@ -67,7 +67,7 @@ class Job:
         texts, plan = [utterance.text or "" for utterance in self.data.train.utterances], self.start.plan
         if self.start.from_scratch:
             base = self.start.load(texts)  # its alphabet comes from the training part alone
-        steps = self.epochs * -(-len(texts) // self.recipe.batch_size)
+        steps = self.epochs * defaults.steps_per_epoch(self.recipe, len(texts))
         adapted = fresh_adapter(
             base, plan, self.recipe.window, base.vocabulary_for(texts), self.recipe.seed, steps
         )

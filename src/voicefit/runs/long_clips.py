@@ -34,6 +34,8 @@ def divide(model: SpeechModel, utterance: Utterance) -> list[Utterance]:
     if not model.can_decode:
         raise Unaligned("this base cannot transcribe yet")
     text, language = utterance.text or "", utterance.language
+    if model.unknown_characters(text):  # training adds them too
+        model = model.view(model.window, model.vocabulary_for([text]))
 
     def pieces() -> Iterator[Piece]:  # read twice, so that hours need not be held
         return split_at_pauses(stream_utterance(utterance), min(_USUAL_S, model.max_clip_s), model.max_clip_s)

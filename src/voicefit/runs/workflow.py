@@ -53,7 +53,7 @@ def adapt(
     if not team.leads:
         return _follow(start, directory, team)
     for source in (Path(chosen.base), *listed(chosen.select.target), *(corpus.path for _, corpus in corpora)):
-        directory.protect(source.resolve())
+        directory.protect(source.expanduser().resolve())
     with directory.held():
         asked = chosen.model_dump(mode="json", exclude=MACHINE_SETTINGS)
         directory.finished(recipe=asked)  # before the slow part

@@ -37,7 +37,8 @@ def read_transcripts(
     else:
         corpus = _TextFile(path, is_reference, checked_columns(columns)).read()
     rows = require_clean(corpus)
-    if unlabelled := [row.id for row in rows if row.text is None]:
+    unlabelled = [row.id for row in rows if row.text is None]
+    if unlabelled and (is_reference or len(unlabelled) == len(rows)):  # a recogniser may hear nothing
         raise VoicefitError(
             f"{path} has no text for {len(unlabelled)} of {len(rows)} utterances ({some(unlabelled)}). "
             f"Add it, or {SILENCE} where nothing is said."
@@ -67,7 +68,7 @@ class _TextFile:
                 roles = {usual_role(name) for name in names} | set(self._chosen(names))
                 if "text" in roles and roles & {"id", "audio"}:
                     return self._table(number, separator, names)
-        if suffix in (".csv", ".tsv") and _looks_like_corpus(lines[0]):
+        if (suffix in (".csv", ".tsv") or "|" in lines[0].split()[0]) and _looks_like_corpus(lines[0]):
             return read_corpus(self.path, self.columns)
         if any("\t" in line.strip() for line in lines) or suffix == ".tsv":
             return self._lines(_tabbed_line)

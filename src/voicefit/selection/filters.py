@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from voicefit.corpus import Utterance
-from voicefit.corpus.columns import fold, usual_role
+from voicefit.corpus.columns import fold, in_milliseconds, usual_role
 from voicefit.corpus.values import is_blank, parse_tag
 from voicefit.errors import VoicefitError, some
 
@@ -37,6 +37,8 @@ def _cell_reader(rows: Sequence[Utterance], name: str) -> Callable[[Utterance], 
         return lambda row: next((row.tags[tag] for tag in same if tag in row.tags), None)
     columns = [role for role, field in _FIELDS.items() if any(getattr(row, field) for row in rows)]
     if (role := usual_role(name)) in columns:
+        if role == "duration" and in_milliseconds(name):
+            return lambda row: row.duration_s and round(1000 * row.duration_s, 6)
         return operator.attrgetter(_FIELDS[role or ""])
     raise VoicefitError(f"The pool has no column {name!r}. Its columns are: {some(columns + tags, 40)}.")
 

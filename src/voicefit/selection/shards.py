@@ -14,7 +14,7 @@ from voicefit.recipe import Recipe
 from voicefit.selection.embedders import Embedder, embedder_for
 from voicefit.selection.pool import Clip
 from voicefit.workers import Task, Workers, child_job, failure_of
-from voicefit.workers.children import JOB
+from voicefit.workers.children import JOB, passed_on
 
 FEWEST_CLIPS = 64  # in a shard: each loads the model again
 _SHARDS_ON_A_CLUSTER = 64
@@ -39,7 +39,9 @@ def embed_in_shards(
             rows = (replace(c.utterance, id=c.digest, text=None, tags={}) for c in missing[number::count])
             write_manifest(folder / _CLIPS, rows)
             write_json(folder / JOB, asked)
-            tasks.append(Task("voicefit.selection.shards", folder, {"VOICEFIT_CACHE": str(root)}))
+            tasks.append(
+                Task("voicefit.selection.shards", folder, passed_on() | {"VOICEFIT_CACHE": str(root)})
+            )
         for done, task in enumerate(workers.run(tasks), 1):
             if reason := failure_of(task.folder):
                 raise VoicefitError(

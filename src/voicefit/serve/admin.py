@@ -50,7 +50,7 @@ def router(context: Context) -> APIRouter:
     def rollback(name: str) -> dict[str, Any]:
         try:
             library.rollback(name)
-        except NoSuchSpeaker:
+        except (NoSuchSpeaker, WriteError):
             raise
         except VoicefitError as error:
             raise ApiError(409, str(error), "cannot_roll_back") from error

@@ -4,7 +4,6 @@ import json
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -40,10 +39,6 @@ def as_api_error(error: BaseException) -> ApiError:
         return ApiError(503 if isinstance(error, WriteError) else 400, str(error))
     if isinstance(error, HTTPException):
         return ApiError(error.status_code, str(error.detail))
-    if isinstance(error, RequestValidationError):
-        first = error.errors()[0]
-        param = str(first["loc"][-1])
-        return ApiError(400, f"The request's {param} is not valid: {first['msg']}.", param=param)
     if isinstance(error, ClientDisconnect):
         return ApiError(GONE, "The connection was closed.")
     return ApiError(500, "The server failed. Its log says where.")
@@ -55,5 +50,5 @@ def install_handlers(app: FastAPI) -> None:
     async def handle(request: Request, error: Exception) -> Response:
         return as_api_error(error).response()
 
-    for kind in (ApiError, VoicefitError, HTTPException, RequestValidationError, ClientDisconnect):
+    for kind in (ApiError, VoicefitError, HTTPException, ClientDisconnect):
         app.add_exception_handler(kind, handle)

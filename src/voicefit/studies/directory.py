@@ -1,7 +1,6 @@
 """A study's folder: its plan, a folder for each cell, and the report made from them."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +16,6 @@ from voicefit.workers.children import JOB
 
 Status = Literal["finished", "failed", "unfinished"]
 RUN = "run"
-_FOR_EVERY_MACHINE = ("HF_HOME", "HF_HUB_OFFLINE", "VOICEFIT_CACHE")
 _PLAN = "study.json"
 _UNUSED = ("base", "adapted", "losses", "warnings", "skipped")
 _OUTPUTS = ("cells", "charts", "report.html", "results.csv", "results.md", "cells.csv")
@@ -79,8 +77,7 @@ class StudyDirectory:
 
     def task(self, cell: Cell) -> Task:
         write_json(self.folder(cell) / JOB, self.job(cell))
-        passed_on = {name: os.environ[name] for name in _FOR_EVERY_MACHINE if name in os.environ}
-        return Task("voicefit.studies.child", self.folder(cell), passed_on)
+        return Task("voicefit.studies.child", self.folder(cell))
 
     def job(self, cell: Cell) -> dict[str, Any]:
         return {
@@ -119,8 +116,8 @@ class StudyDirectory:
 
     def cells(self) -> list[Cell]:
         """Those whose learning rate is settled."""
-        factors = {row.key: self.rate_factor(row) for row in self.plan.rows}
-        return _distinct([Cell(row, seed, f) for row, seed in self.plan.by_seed() if (f := factors[row.key])])
+        factors = {id(row): self.rate_factor(row) for row in self.plan.rows}  # equal rows may search apart
+        return _distinct([Cell(row, seed, f) for row, seed in self.plan.by_seed() if (f := factors[id(row)])])
 
     def bare_bases(self) -> list[Cell]:
         """Each run also scores its base. A base with no finished run gets a cell of its own."""

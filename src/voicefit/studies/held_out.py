@@ -1,11 +1,10 @@
 """Scoring the cells' saved hypotheses, by the held-out set that they are of."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from voicefit.files import read_text
+from voicefit.files import read_json_lines
 from voicefit.scoring import Reference, score_system
 from voicefit.scoring.seeds import Tally
 from voicefit.scoring.transcripts import read_transcripts
@@ -56,5 +55,5 @@ def score_cells(directory: StudyDirectory, finished: Iterable[Cell], normalizer:
 
 def _references(manifest: Path) -> list[Reference]:
     """Only the text of the run's own manifest: the audio may be long gone."""
-    rows = [json.loads(line) for line in read_text(manifest).split("\n") if line]
+    rows = read_json_lines(manifest)
     return [Reference(row["id"], row.get("text") or "", row.get("speaker")) for row in rows]

@@ -52,7 +52,7 @@ def study(
     normalizer: str | None = None,
     progress: Progress = SILENT,
 ) -> Study:
-    """Runs a study file's grids. Called again, it tries failed cells afresh and resumes unfinished ones."""
+    """Runs a study file's grids. Called again, it tries failed cells again and resumes unfinished ones."""
     where = Workers(workers, threads, ray)
     text.normalizer(normalizer or "default")
     directory = StudyDirectory(Path(out), plan_study(Path(file), parameters or {}))

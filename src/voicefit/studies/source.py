@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
+from voicefit.corpus import DEMO_CORPUS
 from voicefit.errors import VoicefitError, unknown
 from voicefit.files import read_text
 from voicefit.recipe.loading import PRESETS, flat_settings, parse_toml
 from voicefit.recipe.settings import Settings
 
-DEMO = Path(__file__).parents[1] / "demo_corpus"
 _PARAMETER = re.compile(r"\{(\w+)\}")
 _MODELS = ("base", "select.embedding")  # a hub id, or a folder
 
@@ -71,7 +71,7 @@ def read_source(path: Path, given: Mapping[str, str]) -> Source:
                 f"{path} has no [parameters], so there is no {name} to set. Edit the file instead."
             )
         raise unknown("parameter", name, source.parameters)
-    values = {"demo": str(DEMO), **source.parameters, **given}
+    values = {"demo": str(DEMO_CORPUS), **source.parameters, **given}
     if unset := [name for name, value in values.items() if not value]:
         raise VoicefitError(
             f"{path} needs {' '.join(f'--set {name}=...' for name in unset)}: its comments say what."

@@ -1,6 +1,5 @@
 """What each step trains on. All of it follows from the seed and the step, so a run can resume anywhere."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,7 +11,7 @@ from voicefit.audio.activity import audible
 from voicefit.audio.augment import add_noise, augment, spec_mask
 from voicefit.corpus import Utterance, load_audio
 from voicefit.models import Example, SpeechModel
-from voicefit.recipe import Recipe
+from voicefit.recipe import Recipe, defaults
 from voicefit.text import join_texts
 
 _SORTED_BATCHES = 12  # clips are sorted by length within this many batches: little padding, and still mixed
@@ -33,7 +32,7 @@ class Batches:
     ) -> None:
         self._utterances, self._model, self._recipe = [*utterances, *replayed], model, recipe
         self._durations_s = np.array([utterance.duration_s for utterance in utterances], float)
-        self.steps_per_epoch = math.ceil(len(utterances) / recipe.batch_size)
+        self.steps_per_epoch = defaults.steps_per_epoch(recipe, len(utterances))
         self.steps = epochs * self.steps_per_epoch
         self.total_s = epochs * float(self._durations_s.sum())
         self._epoch: tuple[int, list[list[int]]] = (-1, [])

@@ -1,5 +1,6 @@
 """One batch's gradient, in as many pieces as memory needs."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -11,6 +12,7 @@ from voicefit.training.team import ALONE, Team
 
 # Larger pieces are no faster on a processor, where running out of memory means being killed.
 _CPU_BYTES, _CPU_S = 3 * 2**30, 72.0
+_NO_ROOM = re.compile("out of memory|not enough memory|allocate memory")
 
 
 class Accumulator:
@@ -44,7 +46,9 @@ class Accumulator:
             try:
                 return sum(self._backward(piece, labels) for piece in pieces)
             except (RuntimeError, MemoryError) as error:
-                if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "memory" not in str(error):
+                if not isinstance(error, MemoryError | torch.OutOfMemoryError) and not _NO_ROOM.search(
+                    str(error)
+                ):
                     raise
             self._model.network.zero_grad()
             self._shrink(pieces)

@@ -18,13 +18,18 @@ from voicefit.files import read_text, write_text, writing
 
 JOB, LOG, _ERROR = "job.json", "log.txt", "error.txt"
 _OF_A_TEAM = ("WORLD_SIZE", "RANK", "LOCAL_RANK")  # a scheduler may set them, and a task works alone
+_FOR_EVERY_MACHINE = ("HF_HOME", "HF_HUB_OFFLINE", "VOICEFIT_CACHE")
+
+
+def passed_on() -> dict[str, str]:
+    return {name: os.environ[name] for name in _FOR_EVERY_MACHINE if name in os.environ}
 
 
 @dataclass(frozen=True)
 class Task:
     module: str  # run as `python -m MODULE FOLDER`
     folder: Path  # absolute, and holding `JOB`
-    environment: Mapping[str, str] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=passed_on)
     working_folder: Path = field(default_factory=Path.cwd)  # a worker elsewhere has another
 
 

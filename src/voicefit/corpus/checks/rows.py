@@ -8,12 +8,12 @@ import regex
 
 from voicefit.corpus.checks.measure import Row, Sheet, Sound, with_true_duration
 from voicefit.corpus.checks.result import BaseRules
+from voicefit.corpus.sound import STALE_DURATION_S
 from voicefit.corpus.utterance import Fault, Origin
 from voicefit.corpus.values import SILENCE
 
 QUIET_PEAK = 0.001  # 60 dB below full scale
 CLIPPED_SHARE = 0.001
-STALE_DURATION_S = 0.25
 DOUBTFUL_LETTERS_PER_S = 30
 IMPOSSIBLE_LETTERS_PER_S = 60
 _SPARE_S = 0.5  # the times of a short word are rough
@@ -24,7 +24,6 @@ _SYLLABLE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")  # each counts a
 
 def check_rows(sheet: Sheet, rules: BaseRules | None) -> None:
     """Flag the rows of a measured corpus, and give each its true duration."""
-    _check_ids(sheet)
     _check_labels(sheet)
     for row in sheet.rows:
         if row.sound is None:
@@ -35,15 +34,6 @@ def check_rows(sheet: Sheet, rules: BaseRules | None) -> None:
         _check_pace(row, row.sound)
         for fault in rules.faults(row.utterance) if rules else ():
             row.faults += (replace(fault, origin=fault.origin or row.place, utterance_id=row.utterance.id),)
-
-
-def _check_ids(sheet: Sheet) -> None:
-    first_with: dict[str, Row] = {}
-    for row in sheet.rows:
-        first = first_with.setdefault(row.utterance.id, row)
-        if first is not row:
-            message = f"The id {row.utterance.id!r} is also at {first.place}. Give each row its own."
-            row.flag("error", "duplicate-id", message)
 
 
 def _check_labels(sheet: Sheet) -> None:

@@ -7,12 +7,11 @@ from itertools import accumulate, combinations
 from pathlib import Path
 
 from voicefit.corpus.checks.measure import Row, Sheet
+from voicefit.corpus.overlap import OVERLAP_S
 from voicefit.corpus.utterance import Embedded, Fault, Origin
 from voicefit.errors import some
 from voicefit.files import file_digest
 from voicefit.text import normalizer
-
-OVERLAP_S = 0.25  # neighbouring spans are often padded into each other by less
 
 # The earlier is blamed, so that skipping leaves a test set whole.
 _GIVES_WAY = ("replay", "train", None, "dev", "test")

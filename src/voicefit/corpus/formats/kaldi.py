@@ -31,7 +31,7 @@ def read_kaldi(folder: Path, into: Collector) -> None:
                 into.warn("empty-text", f"{key} is not in the file text, so it is unlabelled.", origin, key)
             elif key in data.texts and not data.texts[key][1]:
                 message = f"{key} has no words, which in Kaldi means silence. Type them if it has speech."
-                into.warn("empty-text", message, data.origin("text", key), key)
+                into.warn("no-words", message, data.origin("text", key), key)
     for key in data.texts:
         if key not in data.rows:
             message = f"{key} has a transcript but no line in {data.rows_name}. Add one, or delete this line."

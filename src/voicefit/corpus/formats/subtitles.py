@@ -1,14 +1,16 @@
 """SRT and WebVTT: each cue is a span of the recording."""
 
+import html
 import re
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from voicefit.corpus.collect import Collector
+from voicefit.corpus.collect import BadTranscriptFile, Collector
 from voicefit.corpus.limits import MAX_CUE_CHARS, read_whole
 from voicefit.corpus.utterance import Origin, Utterance
 from voicefit.corpus.values import SILENCE, parse_text
+from voicefit.errors import VoicefitError
 
 # Looser than the formats are, so that a mistyped line is reported and never taken for text.
 _TIMING = re.compile(r"\s*(\d+:[\d:.,]+)\s*[-–—]*[>→]\s*(\S*)|.*-->")
@@ -21,8 +23,14 @@ def read_subtitles(path: Path, into: Collector, audio: Path) -> None:
     import webvtt
     from webvtt.errors import MalformedCaptionError
 
+    try:
+        cues = list(_cues(path))
+    except VoicefitError as error:
+        raise BadTranscriptFile(str(error)) from error
+    if not cues:
+        into.warn("no-spans", "It has no cues, so the recording is not used.", Origin(path))
     previous: list[str] = []
-    for number, timing, lines in _cues(path):
+    for number, timing, lines in cues:
         origin = Origin(path, number)
         with into.row(origin):
             if sum(map(len, lines)) > MAX_CUE_CHARS:
@@ -34,7 +42,7 @@ def read_subtitles(path: Path, into: Collector, audio: Path) -> None:
                 raise ValueError("The times cannot be read. Write: 00:00:01,500 --> 00:00:04,000.") from None
             start_ms, end_ms = cue.start_time.in_milliseconds(), cue.end_time.in_milliseconds()
             voices = set(_VOICE.findall(cue.raw_text))
-            text = "" if lines == [SILENCE] else parse_text(cue.text)
+            text = "" if lines == [SILENCE] else parse_text(html.unescape(cue.text))
             into.add(
                 Utterance(
                     id="",

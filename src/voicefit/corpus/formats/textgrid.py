@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from voicefit.corpus import limits
-from voicefit.corpus.collect import Collector
+from voicefit.corpus.collect import BadTranscriptFile, Collector
 from voicefit.corpus.columns import fold, usual_role
 from voicefit.corpus.utterance import Origin, Utterance
 from voicefit.corpus.values import parse_seconds, parse_text
@@ -41,7 +41,7 @@ def _interval_tiers(path: Path) -> list[Any]:
     try:
         grid = textgrid.openTextgrid(str(path), True, reportingMode="silence", duplicateNamesMode="rename")
     except (PraatioException, ValueError, LookupError, AttributeError, TypeError, RecursionError) as error:
-        raise VoicefitError(
+        raise BadTranscriptFile(
             f"{path} is not a whole TextGrid in UTF-8 or UTF-16. In Praat, choose 'Save as text file'."
         ) from error
     tiers = [tier for tier in grid.tiers if isinstance(tier, textgrid.IntervalTier)]
@@ -57,7 +57,7 @@ def _chosen(path: Path, tiers: list[Any], into: Collector, by_speaker: bool) -> 
         into.roles([wanted], path)
         return chosen
     if not tiers:
-        into.warn("empty-text", "No interval has any text, so the recording is not used.", Origin(path))
+        into.warn("no-spans", "No interval has any text, so the recording is not used.", Origin(path))
     if by_speaker or len(tiers) <= 1:
         return tiers
     chosen = [

@@ -5,8 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import IO
 
-from voicefit.files import writing
-from voicefit.serve.enrolment.job import json_lines
+from voicefit.files import json_lines, writing
 from voicefit.serve.enrolment.prompts import sentence_key
 from voicefit.serve.enrolment.speaker import PROFILE, Speaker
 from voicefit.store.library import Library

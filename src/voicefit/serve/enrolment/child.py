@@ -3,14 +3,13 @@
 It writes only inside the job's folder. Putting an adapter live is left to the server.
 """
 
-import json
 import logging
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from filelock import FileLock
 
@@ -18,11 +17,11 @@ import voicefit
 from voicefit import scoring
 from voicefit.audio import SAMPLE_RATE, read_audio
 from voicefit.errors import VoicefitError
-from voicefit.files import read_text, write_bytes, write_text
+from voicefit.files import read_json_lines, read_text, write_bytes, write_json_lines, write_text
 from voicefit.progress import Progress, Update
 from voicefit.recipe import Recipe
 from voicefit.scoring import ScoredUtterance, score
-from voicefit.serve.enrolment.job import Job, Standing, adapter_digest, write_rows
+from voicefit.serve.enrolment.job import Job, Standing, adapter_digest
 from voicefit.serve.enrolment.records import (
     Comparison,
     Heard,
@@ -103,7 +102,7 @@ def train(job: Job, in_use: Path | None) -> Result:
         )
     scores = score(references, heard_before, hypotheses / "test.adapted.jsonl", normalizer=recipe.normalizer)
     comparison = summarised(scores.comparisons[0], "adapter" if in_use else "base")
-    texts = {row["id"]: row["text"] for path in (job.train, job.test) for row in _rows(path)}
+    texts = {row["id"]: row["text"] for path in (job.train, job.test) for row in read_json_lines(path)}
     skipped = {fault["id"]: _REASONS.get(fault["kind"], fault["message"]) for fault in run.record["skipped"]}
     unused = tuple(Unused(id=id_ or "", text=texts.get(id_, ""), reason=why) for id_, why in skipped.items())
     return Result(at=now(), comparison=comparison, unused=unused, rival=rival)
@@ -127,7 +126,7 @@ def summarised(paired: scoring.Comparison, against: Literal["base", "adapter"]) 
 
 def _shortened(job: Job) -> Path:
     """The training manifest, with the long pauses taken out of copies of the long takes."""
-    rows = _rows(job.train)
+    rows = read_json_lines(job.train)
     for row in rows:
         if row["duration"] > _LONG_S:
             samples = without_long_pauses(read_audio(job.folder / row["audio_filepath"]))
@@ -137,12 +136,8 @@ def _shortened(job: Job) -> Path:
                     "duration": len(samples) / SAMPLE_RATE,
                 }
                 write_bytes(job.folder / row["audio_filepath"], as_wav(samples))
-    write_rows(job.folder / "recordings.jsonl", rows)
+    write_json_lines(job.folder / "recordings.jsonl", rows)
     return job.folder / "recordings.jsonl"
-
-
-def _rows(path: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in read_text(path).split("\n") if line]
 
 
 def _heard(utterance: ScoredUtterance) -> Heard:

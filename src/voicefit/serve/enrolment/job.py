@@ -1,13 +1,12 @@
 """One training's folder: a snapshot of the data, and all that the child process writes."""
 
-import json
 import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from voicefit.files import atomic_folder, file_digest, json_digest, write_text
+from voicefit.files import atomic_folder, file_digest, json_digest, write_json_lines
 from voicefit.serve.enrolment.held_out import Division
 from voicefit.serve.enrolment.records import (
     Record,
@@ -69,7 +68,7 @@ class Job:
             for path, takes in ((new.train, division.train), (new.test, division.test)):
                 for take in takes:
                     _link(speaker.audio(take.id), scratch / "audio" / f"{take.id}.wav")
-                write_rows(path, (take.row(speaker.name, speaker.profile.language) for take in takes))
+                write_json_lines(path, (take.row(speaker.name, speaker.profile.language) for take in takes))
             write_record(new.order_file, Order(at=now(), data=data_digest(division), unused=division.unused))
         sync_folder(speaker.folder)
 
@@ -89,14 +88,6 @@ def data_digest(division: Division) -> str:
 def adapter_digest(folder: Path) -> str:
     """Its card lists the digest of every other file."""
     return file_digest(folder / CARD_FILE)
-
-
-def write_rows(path: Path, rows: Iterable[dict[str, Any]]) -> None:
-    write_text(path, json_lines(rows))
-
-
-def json_lines(rows: Iterable[dict[str, Any]]) -> str:
-    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
 
 def _link(source: Path, target: Path) -> None:

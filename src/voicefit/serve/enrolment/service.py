@@ -1,13 +1,15 @@
 """Enrolment's settings and parts, and what the page is told about a person."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from typing import Any
 
-from voicefit.adapters import check_plan
-from voicefit.corpus import language_code
+from voicefit.corpus import asked_language
+from voicefit.errors import VoicefitError
 from voicefit.models import DecodeOptions
-from voicefit.recipe import Recipe, load_recipe, resolve
+from voicefit.recipe import Recipe, load_recipe
+from voicefit.runs.start import Start
 from voicefit.serve.context import Context
 from voicefit.serve.enrolment.held_out import divide
 from voicefit.serve.enrolment.options import EnrolmentOptions
@@ -16,6 +18,8 @@ from voicefit.serve.enrolment.prompts import STARTER, STARTER_LANGUAGE, read_pro
 from voicefit.serve.enrolment.speaker import Speaker, checked_words
 from voicefit.serve.enrolment.trainer import Trainer
 
+_log = logging.getLogger(__name__)
+
 
 class Enrolment:
     def __init__(self, context: Context, options: EnrolmentOptions) -> None:
@@ -23,7 +27,7 @@ class Enrolment:
         recipe = _recipe(context, options)
         asked = self.checked_language(options.language or recipe.language)
         self.prompts_language = asked if options.prompts else STARTER_LANGUAGE
-        self.language = asked or self.prompts_language
+        self.language = asked if options.language or recipe.language else self.prompts_language
         self.people = People(context)
         self.trainer = Trainer(self.people, context, recipe)
         self.decoding = asyncio.Semaphore(2)  # a take is decoded whole, so this bounds the memory
@@ -37,10 +41,8 @@ class Enrolment:
 
     def checked_language(self, name: str | None) -> str | None:
         """Refused now if the base lacks it, and not after an hour of reading."""
-        if name is None or name.strip() in ("", "auto"):
-            return None
-        code = language_code(name)
-        self.context.engine.base.check_options(DecodeOptions(code))
+        if code := asked_language(name):
+            self.context.engine.base.check_options(DecodeOptions(code))
         return code
 
     def set_words(self, speaker: Speaker, words: Sequence[str]) -> None:
@@ -50,8 +52,12 @@ class Enrolment:
         speaker.update(words=kept)
 
     def words_for(self, name: str) -> Sequence[str]:
-        speaker = self.people.find(name)
-        return speaker.profile.words if speaker else ()
+        try:
+            speaker = self.people.find(name)
+            return speaker.profile.words if speaker else ()
+        except VoicefitError as error:  # their adapter still works
+            _log.error("Transcribing without a person's words: %s", error)
+            return ()
 
     def prompts_for(self, speaker: Speaker) -> tuple[str, ...]:
         """None in another language than theirs: reading those would teach the wrong one."""
@@ -95,5 +101,7 @@ def _recipe(context: Context, options: EnrolmentOptions) -> Recipe:
     machine = {"device": context.device, "precision": context.precision}
     settings = {key: value for key, value in machine.items() if key not in own}
     recipe = load_recipe(options.recipe, {**settings, "base": context.base})
-    check_plan(resolve(recipe, context.engine.base.has_decoder))  # now, and not after an hour of reading
+    Start.of(recipe)  # refused now, and not after an hour of reading
+    if recipe.replay_share != Recipe().replay_share:
+        raise VoicefitError("Enrolment replays no general speech. Leave replay_share out of its recipe.")
     return recipe

@@ -213,7 +213,7 @@ class Trainer:
 
     def _in_use(self, speaker: Speaker) -> str | None:
         live = self._library.live(speaker.name)
-        return live.digest if live else None
+        return adapter_digest(live.folder) if live else None  # as the child finds it
 
     def _inputs(self, data: str) -> str:
         return json_digest([data, self._recipe.model_dump(mode="json")])
