@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 import typer.main
-from tiny.corpus import write_corpus
+from tiny.corpus import read_rows, write_rows
 from typer.testing import CliRunner
 
 from voicefit.cli import app
+from voicefit.corpus import DEMO_CORPUS
 from voicefit.recipe import load_recipe
 from voicefit.studies import fingerprints
 from voicefit.studies.grid import plan_study
@@ -38,15 +39,15 @@ def options(command):
     return {name for parameter in command.params for name in parameter.opts if name.startswith("--")}
 
 
-def test_the_tutorial_runs_from_top_to_bottom(tiny_base, tmp_path, monkeypatch):
-    corpus = tmp_path / "src" / "voicefit" / "demo_corpus"
-    (corpus / "audio").mkdir(parents=True)
-    for seed, name in enumerate(("train", "test")):
-        write_corpus(corpus, name, clips=8, seed=seed)
-    shutil.copy(ROOT / corpus.relative_to(tmp_path) / "audio" / "test-000.opus", corpus / "audio")
+@pytest.mark.real
+def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch):
+    """On a few of its clips."""
+    corpus = shutil.copytree(DEMO_CORPUS, tmp_path / "src" / "voicefit" / "demo_corpus")
+    for name, clips in (("train.jsonl", 10), ("test.jsonl", 4)):
+        write_rows(corpus / name, read_rows(corpus / name)[:clips])
     monkeypatch.chdir(tmp_path)
     for words in commands(ROOT / "docs" / "tutorial.md"):
-        result = CliRunner().invoke(app, [word.replace("openai/whisper-tiny", tiny_base()) for word in words])
+        result = CliRunner().invoke(app, words)
         assert result.exit_code in ((0, 3) if words[0] == "adapt" else (0,)), (words, result.exception)
     assert (tmp_path / "runs" / "first-merged" / "config.json").exists()
 
