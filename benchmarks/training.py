@@ -3,7 +3,7 @@
 The peer is Transformers + PEFT LoRA on 30 s windows, with the same device, precision, batch size and rank.
 It is run twice: on the projections that voicefit adapts by default, and on query and value alone, as most
 tutorials have it. Its features are ready before the clock starts, and its first step is not counted.
-voicefit runs two epochs of its default recipe from a cold start, and is charged for decoding audio and for features.
+voicefit runs its whole default training from a cold start, and is charged for decoding audio and for features.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from voicefit.adapted import fresh_adapter
 from voicefit.corpus import Utterance, load_audio, read_corpus, require_clean
 from voicefit.models import choose_compute, load_model
-from voicefit.recipe import defaults, load_recipe, resolve
+from voicefit.recipe import Recipe, defaults, load_recipe, resolve
 from voicefit.text import restyle
 from voicefit.training import Batches, train
 from voicefit.training.gradients import Accumulator
@@ -31,6 +31,10 @@ PEERS = {
     "same projections": ["q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2"],
     "query and value": ["q_proj", "v_proj"],
 }
+
+
+def recipe_of(arguments: argparse.Namespace) -> Recipe:
+    return load_recipe(None, {"base": arguments.base, "batch_size": arguments.batch_size})
 
 
 def clips(arguments: argparse.Namespace) -> list[Utterance]:
@@ -48,17 +52,20 @@ def result(count: int, seconds: float) -> dict[str, Any]:
 
 
 def ours(arguments: argparse.Namespace) -> dict[str, Any]:
-    recipe = load_recipe(None, {"base": arguments.base})
+    recipe = recipe_of(arguments)
     base, plan = load_model(recipe.base, choose_compute(precision=arguments.precision)), resolve(recipe)
     adapted = fresh_adapter(base, plan, recipe.window)
-    batches = Batches(clips(arguments), adapted.model, recipe, arguments.epochs)
+    rows = clips(arguments)
+    batches = Batches(
+        rows, adapted.model, recipe, arguments.epochs or defaults.epochs(recipe, len(rows), base.family)
+    )
     history = train(adapted, batches, recipe, defaults.learning_rate(recipe, plan, base.family))
     return result(history.clips, history.seconds)
 
 
 def matrix_rate(arguments: argparse.Namespace) -> dict[str, Any]:
     """The best that this device does on large square products, and the products in an average clip's step."""
-    recipe = load_recipe(None, {"base": arguments.base})
+    recipe = recipe_of(arguments)
     base = load_model(recipe.base, choose_compute(precision=arguments.precision))
     square, seconds = torch.randn(2048, 2048).to(base.compute.device, base.compute.dtype), []
     for _ in range(12):
@@ -87,7 +94,7 @@ def peer(arguments: argparse.Namespace, targets: list[str]) -> dict[str, Any]:
     from peft import LoraConfig, get_peft_model
     from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
-    recipe, compute = load_recipe(), choose_compute(precision=arguments.precision)
+    recipe, compute = recipe_of(arguments), choose_compute(precision=arguments.precision)
     plan, size = resolve(recipe), recipe.batch_size
     processor = WhisperProcessor.from_pretrained(arguments.base, language="en", task="transcribe")
     model = WhisperForConditionalGeneration.from_pretrained(arguments.base, dtype=compute.dtype)
@@ -119,7 +126,8 @@ def main() -> None:
     parser.add_argument("--base", default="openai/whisper-tiny")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--clips", type=int, help="use only this many")
-    parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--batch-size", type=int, default=Recipe().batch_size)
+    parser.add_argument("--epochs", type=int)
     parser.add_argument("--peer-steps", type=int, default=4)
     parser.add_argument("--counted-steps", type=int, default=4, help="whose arithmetic is counted")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))

@@ -14,13 +14,13 @@ from voicefit.recognizer.transcript import Segment, Transcript
 
 VERSION = 1  # of what this path writes; cached hypotheses of another version are not used
 _CLIPS_AT_ONCE = 48
-_SECONDS_AT_ONCE = 1200  # of a long recording
+_SECONDS_AT_ONCE = 2400  # of a long recording
 
 
 def decode_recording(
     model: SpeechModel, blocks: Iterable[Samples], options: DecodeOptions, promptly: bool = False
 ) -> Iterator[Segment]:
-    """Any length, holding only a few minutes of audio at a time. `promptly` takes less, for the same text."""
+    """Any length, holding at most forty minutes of audio at a time. `promptly` takes less, for the same text."""
     return _decode_long(model, _pieces(model, blocks), options, promptly)
 
 
@@ -69,7 +69,7 @@ def _decode_long(
                 for piece, found in zip(chunk, results, strict=True)
             ]
         yield from chain.from_iterable(results)
-        size = min(2 * size, most)
+        size = min((2 if promptly else 4) * size, most)
 
 
 def _main_language(results: Sequence[Sequence[Segment]]) -> str | None:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from voicefit.models.copying import with_replaced
-from voicefit.models.halved import linear
+from voicefit.models.few_rows import linear
 from voicefit.models.whisper.decoder import Audio, run_decoder
 from voicefit.models.whisper.layers import KeysValues
 

@@ -11,10 +11,10 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration, WhisperTokenizer
 
 from voicefit.audio import Samples
+from voicefit.models import few_rows
 from voicefit.models.base import Clip, Decoded, DecodeOptions, Example, SpeechModel, find_sites
 from voicefit.models.checkpoints import Checkpoint
 from voicefit.models.compute import Compute
-from voicefit.models.halved import halve
 from voicefit.models.weights import freeze, identify, load_network, reading
 from voicefit.models.whisper import encoder
 from voicefit.models.whisper.decoder import Audio, Stepper, audio_keys, by_clip, run_decoder
@@ -59,7 +59,9 @@ class Whisper(SpeechModel):
         for stack, kind in ((network.model.encoder, EncoderLayer), (network.model.decoder, DecoderLayer)):
             stack.layers = torch.nn.ModuleList(kind(layer, compute.dtype) for layer in stack.layers)
         freeze(network, compute)
-        halve(network.modules(), compute)
+        few_rows.prepare([*network.model.decoder.modules(), network.proj_out], compute)
+        if compute.is_fp32_cpu:  # in bf16, even a short clip has too many rows to gain
+            few_rows.prepare(network.model.encoder.modules(), compute)
         return model
 
     def sites(self) -> list[Site]:
