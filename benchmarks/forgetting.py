@@ -19,6 +19,7 @@ from voicefit.adapted import load_adapter
 from voicefit.corpus import Utterance, read_corpus, require_clean, write_manifest
 from voicefit.models import DecodeOptions, SpeechModel, load_model
 from voicefit.recognizer import Recognizer, decode_utterances
+from voicefit.report import charts
 from voicefit.scoring import Reference, score_system
 from voicefit.store.card import read_card
 from voicefit.text import normalizer
@@ -50,6 +51,23 @@ def errors(model: SpeechModel, rows: list[Utterance], known: set[str], style: st
     return {"wer": round(score.wer, 4)} | {kind: round(missed[kind] / said[kind], 4) for kind in sorted(said)}
 
 
+def draw_curve(points: list[dict[str, Any]], names: list[str]) -> str:
+    """The second set's WER against the first's."""
+    whole = [point for point in points if point["encoder"] == point["decoder"]]
+
+    def draw(axes: Any) -> None:
+        gained, lost = ([point[name]["wer"] for point in whole] for name in names)
+        axes.plot(gained, lost, "o-", color=charts.COLOURS["adapted"])
+        for point, *at in zip(whole, gained, lost, strict=True):
+            label = f"{point['encoder']:g}" if point["encoder"] else "base"
+            axes.annotate(label, at, (4, 5), textcoords="offset points")
+        axes.margins(0.12)
+        charts.rate_axis(axes.xaxis, f"WER on {names[0]}")
+        charts.rate_axis(axes.yaxis, f"WER on {names[1]}")
+
+    return charts.as_file(charts.chart("Both error rates at each strength", 3.2, draw))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
@@ -60,6 +78,7 @@ def main() -> None:
         "--parts", action="store_true", help="also each half of the adapter alone, at strength 1"
     )
     parser.add_argument("--test", action="store_true")
+    parser.add_argument("--chart", type=Path, help="draw the curve in this SVG file")
     parser.add_argument("--teacher", default="openai/whisper-small")
     parser.add_argument(
         "--labels", type=Path, default=Path("general.jsonl"), help="where its labels are kept"
@@ -79,6 +98,7 @@ def main() -> None:
     base, style = load_model(card.base.name), card.recipe["normalizer"]
     known = {word for row in part("train") for word in normalizer(style)(row.text or "").split()}
     points = [(each, each) for each in arguments.strengths] + [(1, 0), (0, 1)] * arguments.parts
+    measured = []
     for encoder, decoder in points:
         model = load_adapter(base, run / "adapter")[0].model
         for name, weight in model.network.named_parameters():
@@ -88,7 +108,10 @@ def main() -> None:
             name: errors(model if encoder or decoder else base, rows, known, style)
             for name, rows in sets.items()
         }
-        print(json.dumps({"encoder": encoder, "decoder": decoder, **found}), flush=True)
+        measured.append({"encoder": encoder, "decoder": decoder, **found})
+        print(json.dumps(measured[-1]), flush=True)
+    if arguments.chart:
+        arguments.chart.write_text(draw_curve(measured, list(sets)[:2]), "utf-8")
 
 
 if __name__ == "__main__":
