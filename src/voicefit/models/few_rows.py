@@ -7,7 +7,7 @@ is given a copy in its own layout.
 
 from collections.abc import Iterable
 from types import MethodType
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -45,11 +45,9 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if packed is _NOT_YET:
         _packed[weight] = _pack(weight)
         return linear(x, weight, bias)
-    output: Tensor
     if is_bf16:
-        output = torch.ops.mkldnn._linear_pointwise(x.bfloat16(), packed, bias, "none", [], "")
-        return output
-    output = torch.ops.quantized.linear_dynamic_fp16(x, packed)
+        return cast(Tensor, torch.ops.mkldnn._linear_pointwise(x.bfloat16(), packed, bias, "none", [], ""))
+    output: Tensor = torch.ops.quantized.linear_dynamic_fp16(x, packed)
     return output if bias is None else output.add_(bias)
 
 
