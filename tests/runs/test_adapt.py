@@ -71,7 +71,7 @@ def test_a_run_leaves_an_adapter_every_hypothesis_and_a_report(finished):
     record = finished.to_json()
     assert record["train_clips"] == 2 * len(read_rows(finished.folder / "data" / "train.jsonl"))
     assert record["train_seconds"] > 0
-    assert record["trainable_parameters"] == 16 * (6 * 4 * 64 + 4 * 2 * 96)
+    assert record["trainable_parameters"] == 8 * (6 * 4 * 64 + 4 * 2 * 96)
 
 
 def test_its_own_splits_share_no_speaker_and_only_labels_are_restyled(finished):

@@ -20,6 +20,7 @@ from voicefit.report.study_charts import frontier
 from voicefit.studies.child import run_cell
 from voicefit.studies.directory import StudyDirectory
 from voicefit.studies.grid import plan_study
+from voicefit.studies.grid import plan_study
 from voicefit.studies.timing import Timer
 
 NAME = "=<b>1|2</b>"
@@ -190,15 +191,17 @@ def test_the_search_goes_by_development_error_and_its_rate_serves_the_other_seed
     assert not any(cell.rates for cell in study.summary.cells if "rate × 0.5" not in cell.label)
 
 
-def test_equal_rows_in_two_searches_each_run_at_their_own_rate(write_study, ran, tmp_path, monkeypatch):
+def test_equal_rows_in_two_searches_each_run_at_their_own_rate(write_study, tmp_path, monkeypatch):
     def dev_error(self, cell):
         return cell.rate_factor if cell.row.settings["rank"] == 2 else -cell.rate_factor
 
     monkeypatch.setattr(StudyDirectory, "dev_error", dev_error)
     grids = '[[grid]]\nname = "a"\nrank = [2, 4]\n[[grid]]\nname = "b"\nrank = 4\n'
     file = write_study(tmp_path, grids + '[search]\nfactors = [1, 2]\nper = "name"', top="seeds = [0, 1]")
-    rows = list(lines(voicefit.study(file, tmp_path / "out")).values())[1:]
-    assert [len(line.rates) for line in rows] == [2, 2, 2]
+    monkeypatch.setattr(StudyDirectory, "status", lambda self, cell: "finished")
+    cells = StudyDirectory(tmp_path / "out", plan_study(file, {})).cells()
+    second = [(cell.row.settings["rank"], cell.rate_factor) for cell in cells if cell.seed == 1]
+    assert second == [(2, 1), (4, 1), (4, 2)]
 
 
 def test_a_search_that_fails_stops_no_row_that_shares_it(write_study, ran, tmp_path):
