@@ -20,7 +20,6 @@ from voicefit.report.study_charts import frontier
 from voicefit.studies.child import run_cell
 from voicefit.studies.directory import StudyDirectory
 from voicefit.studies.grid import plan_study
-from voicefit.studies.grid import plan_study
 from voicefit.studies.timing import Timer
 
 NAME = "=<b>1|2</b>"
