@@ -25,7 +25,7 @@ def lora_forward(layer: Any, x: Tensor) -> Tensor:
 
 
 class _Folded(torch.autograd.Function):
-    """With more rows than the weight has columns, adding the update to the weight is the smaller job."""
+    """With far more rows than the weight has columns, adding the update to the weight is the smaller job."""
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None, *factors: Tensor) -> Tensor:

@@ -37,9 +37,8 @@ def prepare(modules: Iterable[nn.Module], compute: Compute) -> None:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     packed = None if torch.is_grad_enabled() or torch.compiler.is_exporting() else _packed.get(weight)
-    is_bf16 = (
-        weight.dtype == torch.bfloat16
-    )  # which keeps one kernel, so that a batch's size changes no rounding
+    # bf16 keeps one kernel for any number of rows, so that a batch's size changes no rounding.
+    is_bf16 = weight.dtype == torch.bfloat16
     if packed is None or (not is_bf16 and x.numel() > _MOST_FP32_ROWS * x.shape[-1]):
         return nn.functional.linear(x, weight, bias)
     if packed is _NOT_YET:

@@ -12,7 +12,11 @@ from voicefit.training.team import ALONE, Team
 
 # Larger pieces are no faster on a processor, where running out of memory means being killed.
 _CPU_BYTES, _CPU_S = 3 * 2**30, 72.0
-_NO_ROOM = re.compile("out of memory|not enough memory|allocate memory")
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    said = re.search("out of memory|not enough memory|allocate memory", str(error))
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or said is not None
 
 
 class Accumulator:
@@ -46,9 +50,7 @@ class Accumulator:
             try:
                 return sum(self._backward(piece, labels) for piece in pieces)
             except (RuntimeError, MemoryError) as error:
-                if not isinstance(error, MemoryError | torch.OutOfMemoryError) and not _NO_ROOM.search(
-                    str(error)
-                ):
+                if not _is_out_of_memory(error):
                     raise
             self._model.network.zero_grad()
             self._shrink(pieces)
