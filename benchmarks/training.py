@@ -2,7 +2,7 @@
 
 The peer is Transformers + PEFT LoRA on 30 s windows, with the same device, precision, batch size and rank.
 It is run twice: on the projections that voicefit adapts by default, and on query and value alone, as most
-tutorials have it. Its features are ready before the clock starts, and its first step is not counted.
+tutorials have it. Its features are ready before the clock starts, and it is warmed up.
 voicefit runs its whole default training from a cold start, and is charged for decoding audio and for features.
 """
 
@@ -46,7 +46,7 @@ def clips(arguments: argparse.Namespace) -> list[Utterance]:
 
 def result(count: int, seconds: float) -> dict[str, Any]:
     figures = {"clips": count, "seconds": round(seconds, 1), "clips_per_s": round(count / seconds, 2)}
-    if torch.cuda.is_available():
+    if torch.cuda.is_initialized():
         figures["peak_gpu_memory_mb"] = round(torch.cuda.max_memory_allocated() / 1e6)
     return figures
 
@@ -67,7 +67,8 @@ def matrix_rate(arguments: argparse.Namespace) -> dict[str, Any]:
     """The best that this device does on large square products, and the products in an average clip's step."""
     recipe = recipe_of(arguments)
     base = load_model(recipe.base, choose_compute(precision=arguments.precision))
-    square, seconds = torch.randn(2048, 2048).to(base.compute.device, base.compute.dtype), []
+    side = 2048 if base.compute.device.type == "cpu" else 8192
+    square, seconds = torch.randn(side, side).to(base.compute.device, base.compute.dtype), []
     for _ in range(12):
         started = time.perf_counter()
         (square @ square)[0, 0].item()
@@ -76,6 +77,7 @@ def matrix_rate(arguments: argparse.Namespace) -> dict[str, Any]:
     batches, accumulator = Batches(clips(arguments), model, recipe, 1), Accumulator(model, recipe)
     steps = range(1, min(1 + arguments.counted_steps, batches.steps))  # the first is the longest of all
     model.derived_tensors()
+    model.set_training(True)
     with (
         sdpa_kernel(SDPBackend.MATH),
         FlopCounterMode(display=False) as counter,
@@ -84,7 +86,7 @@ def matrix_rate(arguments: argparse.Namespace) -> dict[str, Any]:
             accumulator.backward(batches.examples(step))
     per_s = counter.get_total_flops() / sum(map(batches.duration_s, steps))
     per_clip = per_s * batches.total_s / len(clips(arguments))
-    return {"gflops": round(2 * 2048**3 / min(seconds) / 1e9), "gflop_a_clip": round(per_clip / 1e9, 1)}
+    return {"gflops": round(2 * side**3 / min(seconds) / 1e9), "gflop_a_clip": round(per_clip / 1e9, 1)}
 
 
 def peer(arguments: argparse.Namespace, targets: list[str]) -> dict[str, Any]:
@@ -102,22 +104,24 @@ def peer(arguments: argparse.Namespace, targets: list[str]) -> dict[str, Any]:
     model = get_peft_model(model.to(compute.device), config).train()
     optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-3, fused=True)
     rows, seconds = clips(arguments), []
-    for step in range(arguments.peer_steps + 1):
+    steps = range(1, arguments.peer_steps + 1)
+    for step in [*([0] if compute.device.type == "cpu" else steps), *steps]:  # a GPU warms up on every shape
         batch = rows[step * size : (step + 1) * size]
         features = processor(
             audio=[load_audio(row) for row in batch], sampling_rate=16000, return_tensors="pt"
         )
         text = processor.tokenizer([row.text for row in batch], padding=True, return_tensors="pt")
         labels = text.input_ids.masked_fill(text.attention_mask == 0, -100)[:, 1:].to(compute.device)
-        started = time.perf_counter()
-        with compute.autocast():
-            loss = model(input_features=features.input_features.to(compute.device), labels=labels).loss
-        loss.backward()
+        mel, started = features.input_features.to(compute.device), time.perf_counter()
+        for piece in zip(*(each.chunk(arguments.peer_pieces) for each in (mel, labels)), strict=True):
+            with compute.autocast():
+                loss = model(input_features=piece[0], labels=piece[1]).loss
+            loss.backward()
         optimizer.step()
         optimizer.zero_grad()
         loss.item()
         seconds.append(time.perf_counter() - started)
-    return result(arguments.peer_steps * size, sum(seconds[1:]))
+    return result(arguments.peer_steps * size, sum(seconds[-len(steps) :]))
 
 
 def main() -> None:
@@ -129,6 +133,9 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=Recipe().batch_size)
     parser.add_argument("--epochs", type=int)
     parser.add_argument("--peer-steps", type=int, default=4)
+    parser.add_argument(
+        "--peer-pieces", type=int, default=1, help="of a batch, where a whole one does not fit"
+    )
     parser.add_argument("--counted-steps", type=int, default=4, help="whose arithmetic is counted")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     arguments = parser.parse_args()
@@ -143,11 +150,12 @@ def main() -> None:
         report["matrix products"] = {key: rate[key] for key in ("gflops", "gflop_a_clip")} | {
             "share": round(reached, 2)
         }
+    memory = "peak_gpu_memory_mb" if "peak_gpu_memory_mb" in own else "peak_memory_mb"
     for name in arguments.peers:
         other = in_own_process(peer, arguments, PEERS[name])
         report[f"peer, {name}"] = other | {
             "speed_ratio": round(own["clips_per_s"] / other["clips_per_s"], 1),
-            "memory_ratio": round(own["peak_memory_mb"] / other["peak_memory_mb"], 2),
+            "memory_ratio": round(own[memory] / other[memory], 2),
         }
     print(json.dumps(report, indent=2))
 

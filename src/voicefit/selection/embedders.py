@@ -28,6 +28,7 @@ FIRST_LAYER = 1  # of a recogniser, unless another is asked for
 _VERSION = 1  # of what is computed here; vectors cached by another are not used
 _PIECE_S, _LONGEST_PIECE_S = 12.0, 30.0
 _ECAPA_WEIGHTS = "embedding_model.ckpt"
+_WINDOW = Window(margin_s=0.4)  # nothing is decoded, so a narrow one does
 
 
 class Embedder(ABC):
@@ -93,7 +94,7 @@ class EncoderStates(Embedder):
         widths = [site.width for site in encoder_layers(model)]
         if layer > len(widths):
             raise VoicefitError(f"{model.identity.name} has no layer {layer}. Choose 0 to {len(widths)}.")
-        self._view, self._layer = model.view(Window() if model.has_window else None), layer
+        self._view, self._layer = model.view(_WINDOW if model.has_window else None), layer
         self.description, self.width = f"{model.identity.name}, layer {layer}", widths[0]
         self.identity = [model.identity.digest, model.compute.precision, layer]
         self.precision = model.compute.precision

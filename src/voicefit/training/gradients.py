@@ -74,18 +74,21 @@ class Accumulator:
             )
 
     def _pieces(self, examples: Sequence[Example]) -> Iterator[list[Example]]:
-        """They come longest first. A piece also ends where the next clip would be mostly padding."""
+        """They come longest first."""
         piece: list[Example] = []
         for example in examples:
-            if piece and (
-                (len(piece) + 1) * self._cost_s(piece[0]) > self.micro_batch_s
-                or self._cost_s(piece[0]) - self._cost_s(example) > max(2.0, self._cost_s(piece[0]) / 4)
-            ):
+            if piece and self._needs_another(len(piece), self._cost_s(piece[0]), self._cost_s(example)):
                 yield piece
                 piece = []
             piece.append(example)
         if piece:
             yield piece
+
+    def _needs_another(self, clips: int, longest_s: float, next_s: float) -> bool:
+        """On a GPU, padding costs less than starting every kernel again."""
+        pads_much = longest_s - next_s > max(2.0, longest_s / 4)
+        is_full = (clips + 1) * longest_s > self.micro_batch_s
+        return is_full or (pads_much and self._model.compute.device.type != "cuda")
 
     def _cost_s(self, example: Example) -> float:
         return self._model.computed_s(len(example.samples))

@@ -70,11 +70,12 @@ def features(samples: Samples, filters: Tensor) -> Features:
     return Features((log.clamp(min=floor) + 4) / 4, (floor + 4) / 4, _own_positions(len(samples)))
 
 
-def window_positions(samples: int, window: Window) -> int:
+def window_positions(samples: int, window: Window, training: bool = False) -> int:
     """Depends on the clip's length alone, so its batch cannot change it."""
     if window.kind == "full":
         return POSITIONS
-    wanted = _own_positions(samples + round(window.margin_s * SAMPLE_RATE))
+    margin_s = window.training_margin_s if training else window.margin_s
+    wanted = _own_positions(samples + round(margin_s * SAMPLE_RATE))
     step = next(step for below, step in _WINDOW_STEPS if wanted <= below)
     return min(math.ceil(wanted / step) * step, POSITIONS)
 

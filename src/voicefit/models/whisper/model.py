@@ -46,6 +46,7 @@ class Whisper(SpeechModel):
     tokens: Tokens
     _filters: Tensor
     _silence: encoder.Silence | None = None
+    _training = False
 
     @classmethod
     def load(cls, checkpoint: Checkpoint, compute: Compute) -> Self:
@@ -91,7 +92,10 @@ class Whisper(SpeechModel):
         return self.max_clip_s if self.window.kind == "full" else super().usual_clip_s
 
     def computed_s(self, samples: int) -> float:
-        return encoder.window_positions(samples, self.window) / self.frames_per_s
+        return encoder.window_positions(samples, self.window, self._training) / self.frames_per_s
+
+    def set_training(self, training: bool) -> None:
+        self._training = training
 
     def check_options(self, options: DecodeOptions) -> None:
         self.tokens.prompt(options.language)
@@ -204,7 +208,9 @@ class Whisper(SpeechModel):
         for clip, example in zip(clips, examples, strict=True):
             if example.mask is not None:
                 clip.mel[torch.from_numpy(example.mask(*clip.mel.shape))] = clip.mel.mean()
-        windows = [encoder.window_positions(len(example.samples), self.window) for example in examples]
+        windows = [
+            encoder.window_positions(len(each.samples), self.window, self._training) for each in examples
+        ]
         silence = self._silent_states()
         with self.compute.autocast():
             return encoder.encode(self.network.model.encoder, clips, windows, silence, self.compute.dtype)
