@@ -30,11 +30,13 @@ def test_what_a_gpu_trains_is_the_same_on_a_processor(family, method, tiny_base,
     model, before = adapted.model, adapted.model.loss(EXAMPLES).sum().item()
     optimizer = torch.optim.Adam(adapted.trainable().values(), 1e-3 if method == "full" else 1e-2)
     for step in range(1, 9):
+        model.set_training(True)
         model.loss(EXAMPLES).sum().backward()
         optimizer.step()
         for part in adapted.methods:
             part.after_step(step)
         optimizer.zero_grad()
+    model.set_training(False)
     model.refresh()
     after = model.loss(EXAMPLES).detach().cpu()
     assert after.sum() < before - 0.01

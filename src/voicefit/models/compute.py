@@ -3,8 +3,10 @@
 import ctypes
 import os
 import platform
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
 import torch
@@ -56,6 +58,12 @@ class Compute:
         if self.device.type == "cuda":
             return int(torch.cuda.get_device_properties(self.device).total_memory)
         return int(psutil.virtual_memory().total)
+
+
+def sent(values: torch.Tensor | Sequence[Any], device: torch.device) -> torch.Tensor:
+    """A plain copy to a GPU would wait for all the work that is queued on it."""
+    tensor = torch.as_tensor(values)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def choose_compute(device: str = "auto", precision: str = "auto") -> Compute:

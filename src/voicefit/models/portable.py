@@ -75,6 +75,7 @@ class Portable(ABC, Generic[Model]):
             self.checkpoint.folder,
             dtype=torch.float32,
             weights_only=True,
+            use_kernels=False,
             ignore_mismatched_sizes=True,  # a grown head, which `merged` holds
             output_loading_info=True,
             **config,

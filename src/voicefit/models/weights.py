@@ -48,7 +48,11 @@ def load_network(kind: Any, checkpoint: Checkpoint, may_lack: Sequence[str] = ()
     """The network in fp32, and those of its tensors ending in `may_lack` that the checkpoint lacks."""
     with reading(checkpoint):
         network, report = kind.from_pretrained(
-            checkpoint.folder, dtype=torch.float32, output_loading_info=True, weights_only=True
+            checkpoint.folder,
+            dtype=torch.float32,
+            output_loading_info=True,
+            weights_only=True,
+            use_kernels=False,  # it would fetch code from the hub, and run it
         )
     missing = set(report["missing_keys"])
     if unexpected := sorted(name for name in missing if not name.endswith(tuple(may_lack))):

@@ -85,7 +85,7 @@ class Job:
         if not can_merge(plan):
             way = "exports only to ONNX" if portable_kind(type(base)).has_graphs else "cannot be exported"
             self.progress.say(
-                f"A {plan.method} adapter cannot be merged into its base, so it {way}; a lora adapter can be merged."
+                f"What the method {plan.method} trains cannot be merged into its base, so it {way}; lora can."
             )
         return adapted
 

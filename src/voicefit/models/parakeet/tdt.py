@@ -43,9 +43,8 @@ class ParakeetTdt(Parakeet):
         super().check_options(options)
 
     def set_training(self, training: bool) -> None:
-        self.network.decoder.lstm.train(
-            training
-        )  # it has no dropout, but cuDNN has no backward pass otherwise
+        """The LSTM has no dropout, but cuDNN has no backward pass otherwise."""
+        self.network.decoder.lstm.train(training)
 
     def loss(self, examples: Sequence[Example]) -> Tensor:
         targets, blank, device = self._targets(examples), self.alphabet.blank, self.compute.device

@@ -21,7 +21,7 @@ class PortableQwen(Portable[Qwen3ASR]):
 
     def listener(self, folder: Path) -> Listener:
         """Through its processor: the speech pipeline builds no prompt, for the base either."""
-        network: Any = AutoModelForSpeechSeq2Seq.from_pretrained(folder)
+        network: Any = AutoModelForSpeechSeq2Seq.from_pretrained(folder, use_kernels=False)
         processor: Any = AutoProcessor.from_pretrained(folder)
         tokenizer = processor.tokenizer
         ends = tokenizer.convert_tokens_to_ids(["<|im_end|>", "<|endoftext|>"])

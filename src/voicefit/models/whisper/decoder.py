@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from voicefit.models.compute import sent
 from voicefit.models.whisper.encoder import Encoded
 from voicefit.models.whisper.layers import KeysValues, project
 
@@ -75,7 +76,8 @@ class Stepper:
         """Row `i` becomes row `parents[i]` continued by `tokens[i]`. Returns logits: (rows, tokens)."""
         rows = self._filled(parents)
         if rows != list(range(len(self.owners))):
-            self._past = [layer[rows] for layer in self._past]
+            index = sent(rows, self._device)
+            self._past = [layer[index] for layer in self._past]
             self._assign([self.owners[row] for row in rows])
         return self._run([[token] for token in tokens], self._past, [-1])[:, 0]
 
@@ -93,7 +95,7 @@ class Stepper:
             ]
 
     def _run(self, tokens: Sequence[Sequence[int]], past: list[KeysValues] | None, at: list[int]) -> Tensor:
-        inputs = torch.tensor(self._filled(tokens), device=self._device)
+        inputs = sent(self._filled(tokens), self._device)
         hidden, self._past = run_decoder(self._network.model.decoder, inputs, self._audio, self._bias, past)
-        logits: Tensor = self._network.proj_out(hidden[:, at])
+        logits: Tensor = self._network.proj_out(hidden[:, sent(at, self._device)])
         return logits[: len(tokens)].float()

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn.functional import gelu, pad
 
 from voicefit.audio import SAMPLE_RATE, Samples
+from voicefit.models.compute import sent
 from voicefit.models.whisper.layers import KeysValues
 from voicefit.recipe import Window
 from voicefit.sites import Frames, using_frames
@@ -35,7 +36,7 @@ class Features:
 
 @dataclass(frozen=True)
 class Silence:
-    positions: Tensor  # (kept,)
+    positions: Tensor  # (kept,), on the processor
     layers: list[KeysValues]
     output: Tensor  # (1, kept, width)
 
@@ -50,7 +51,7 @@ class Silence:
     @classmethod
     def of(cls, tensors: Mapping[str, Tensor]) -> "Silence":
         layers = [KeysValues(*layer) for layer in zip(tensors["keys"], tensors["values"], strict=True)]
-        return cls(tensors["positions"], layers, tensors["output"])
+        return cls(tensors["positions"].cpu(), layers, tensors["output"])
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def window_positions(samples: int, window: Window, training: bool = False) -> in
 def compute_silence(encoder: Any, stride: int, dtype: torch.dtype) -> Silence:
     empty = Features(torch.empty(encoder.conv1.in_channels, 0), _SILENT_MEL, 0)
     hidden = _embed(encoder, [empty], POSITIONS)
-    kept = torch.arange(stride // 2, POSITIONS, stride, device=hidden.device)
+    kept = torch.arange(stride // 2, POSITIONS, stride)
     layers = []
     with using_frames(Frames((), ())):
         for layer in encoder.layers:
@@ -108,11 +109,11 @@ def encode(
     if silence is not None and min(windows) < POSITIONS:
         first = int((silence.positions < min(windows)).sum())
         layers, output = [layer[:, :, first:] for layer in silence.layers], silence.output[:, first:]
-        ends = torch.tensor(windows, device=hidden.device)[:, None]
+        ends = torch.tensor(windows)[:, None]
         weight = math.log(POSITIONS / len(silence.positions))  # each kept position speaks for its neighbours
-        own = torch.where(torch.arange(longest, device=hidden.device) < ends, 0.0, -math.inf)
+        own = torch.where(torch.arange(longest) < ends, 0.0, -math.inf)
         silent = torch.where(silence.positions[first:] >= ends, weight, -math.inf)
-        bias = torch.cat([own, silent], dim=1)[:, None, None].to(dtype)
+        bias = sent(torch.cat([own, silent], dim=1)[:, None, None].to(dtype), hidden.device)
     with using_frames(Frames.padded([clip.positions for clip in clips], longest)):
         for layer, silent_layer in zip(encoder.layers, layers, strict=True):
             hidden, _ = layer(hidden, silent_layer, bias)
@@ -127,5 +128,5 @@ def _embed(encoder: Any, clips: Sequence[Features], positions: int) -> Tensor:
     frames = 2 * min(positions + 1, POSITIONS)  # the convolutions look one position ahead
     mel = torch.stack([pad(clip.mel, (0, frames - clip.mel.shape[1]), value=clip.padding) for clip in clips])
     table: Tensor = encoder.embed_positions.weight
-    hidden = gelu(encoder.conv2(gelu(encoder.conv1(mel.to(table.device)))))
+    hidden = gelu(encoder.conv2(gelu(encoder.conv1(sent(mel, table.device)))))
     return table[:positions] + hidden.transpose(1, 2)[:, :positions].contiguous()

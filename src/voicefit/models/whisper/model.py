@@ -14,7 +14,7 @@ from voicefit.audio import Samples
 from voicefit.models import few_rows
 from voicefit.models.base import Clip, Decoded, DecodeOptions, Example, SpeechModel, find_sites
 from voicefit.models.checkpoints import Checkpoint
-from voicefit.models.compute import Compute
+from voicefit.models.compute import Compute, sent
 from voicefit.models.weights import freeze, identify, load_network, reading
 from voicefit.models.whisper import encoder
 from voicefit.models.whisper.decoder import Audio, Stepper, audio_keys, by_clip, run_decoder
@@ -137,15 +137,16 @@ class Whisper(SpeechModel):
         labels = [self.tokens.encode(example.text) for example in examples]
         rows = [torch.tensor(prompt + label) for prompt, label in zip(prompts, labels, strict=True)]
         targets = [torch.tensor([*label, self.tokens.end]) for label in labels]
-        padded = pad_sequence(targets, batch_first=True, padding_value=-1).to(device)
+        padded = pad_sequence(targets, batch_first=True, padding_value=-1)
         labelled = padded >= 0  # by length: the padding token is also the end token
+        places = sent(labelled.flatten().nonzero()[:, 0], device)
         encoded = self._encode(examples)
         with self.compute.autocast():
-            inputs = pad_sequence(rows, batch_first=True).to(device)
+            inputs = sent(pad_sequence(rows, batch_first=True), device)
             hidden, _ = run_decoder(decoder, inputs, audio_keys(decoder, encoded), encoded.bias)
-            logits = self.network.proj_out(hidden[:, len(prompts[0]) - 1 :][labelled])
-        losses = cross_entropy(logits.float(), padded[labelled], reduction="none")
-        return losses.new_zeros(padded.shape).masked_scatter(labelled, losses).sum(1)
+            logits = self.network.proj_out(hidden[:, len(prompts[0]) - 1 :].flatten(0, 1).index_select(0, places))
+        losses = cross_entropy(logits.float(), sent(padded[labelled], device), reduction="none")
+        return losses.new_zeros(padded.numel()).index_copy(0, places, losses).view(padded.shape).sum(1)
 
     @torch.no_grad()
     def decode(self, clips: Sequence[Samples], options: DecodeOptions) -> list[Decoded]:

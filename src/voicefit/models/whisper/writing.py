@@ -9,6 +9,7 @@ from torch import Tensor
 
 from voicefit.audio import Samples
 from voicefit.models.base import Clip, Decoded, SpeechModel, Word
+from voicefit.models.compute import sent
 from voicefit.models.search import search, token_bound
 from voicefit.models.whisper import encoder
 from voicefit.models.whisper.decoder import Audio, Stepper
@@ -53,12 +54,12 @@ def write(
 ) -> list[Decoded]:
     """The clips' contexts are equally long."""
     device, options = audio[0].layers[0].keys.device, [clip.options for clip in clips]
-    symbols = torch.tensor(list(tokens.symbols.values()), dtype=torch.long, device=device)
+    symbols = sent(torch.tensor(list(tokens.symbols.values()), dtype=torch.long), device)
     bans = [[symbol not in (clip.model.vocabulary or ()) for symbol in tokens.symbols] for clip in clips]
-    banned = torch.tensor(bans, dtype=torch.bool, device=device)
+    banned = sent(torch.tensor(bans, dtype=torch.bool), device)
 
     def allowed(logits: Tensor) -> Tensor:
-        own = banned[stepper.owners[: len(logits)]]
+        own = banned[sent(stepper.owners[: len(logits)], device)]
         logits[:, symbols] = logits[:, symbols].masked_fill(own, -math.inf)
         return logits[:, : tokens.end + 1]
 
@@ -73,7 +74,7 @@ def write(
     odds = logits.softmax(-1)
     no_speech = torch.maximum(odds[:, 0, tokens.no_speech], odds[:, 1, tokens.end]).tolist()
     first = allowed(logits[:, 1])
-    first[:, [tokens.blank, tokens.end]] = -math.inf
+    first[:, tokens.blank] = first[:, tokens.end] = -math.inf
     bounds = [min(token_bound(len(clip.samples)), tokens.room - len(contexts[0])) for clip in clips]
     found = search(
         first, lambda *step: allowed(stepper.step(*step)), tokens.end, bounds, options, tokens.encode
