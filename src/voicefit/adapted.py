@@ -54,7 +54,7 @@ class Adapted:
         for method in self.methods:
             if (merged := method.merged()) is None:
                 raise VoicefitError(
-                    f"A {self.plan.method} adapter cannot be merged into its base's weights. "
+                    f"What the method {self.plan.method} trains cannot be merged into its base's weights. "
                     "Keep it as an adapter, or train with --method lora."
                 )
             weights |= merged

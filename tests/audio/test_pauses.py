@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny import babble
 
-from voicefit.audio.activity import has_pitch, is_steady
+from voicefit.audio.activity import HOP, LevelMeter, has_pitch, is_steady, level_db
 from voicefit.audio.pauses import Piece, halve, split_at_pauses
 
 
@@ -77,3 +77,15 @@ def test_hiss_and_silence_are_steady_and_a_faint_voice_is_not():
 def test_a_voice_has_a_pitch_and_bursts_of_noise_have_none():
     assert has_pitch(1e-3 * babble(2))
     assert not has_pitch(noise(5, 0.1) * np.abs(np.sin(np.arange(80_000) / 2000)).astype(np.float32))
+
+
+@settings(max_examples=15)
+@given(st.lists(st.tuples(st.integers(0, 60), st.integers(0, 9000)), max_size=6))
+def test_a_sliding_meter_gives_the_levels_of_the_whole(moves):
+    samples, meter, start, end = babble(6), LevelMeter(), 0, 400 * HOP
+    whole = level_db(samples)
+    for dropped, added in [(0, 0), *moves]:
+        meter.drop(dropped)
+        start, end = start + dropped, end + added
+        level = meter.level_db(samples[start * HOP : end])
+        np.testing.assert_allclose(level[1:-3], whole[start + 1 : start + len(level) - 3], atol=1e-3)

@@ -174,6 +174,11 @@ def test_words_join_to_the_text_and_lie_within_the_clip(family, tiny_base):
     assert 0 <= times_s[0] <= times_s[-1] <= 1.3 + 1e-6
 
 
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_a_base_takes_no_kernels_from_the_hub(family, tiny_base):
+    assert not base_at(tiny_base(family)).network.use_kernels
+
+
 @pytest.mark.parametrize("samples", [1, 300, 1500])
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_a_very_short_clip_decodes(family, samples, tiny_base):

@@ -56,6 +56,10 @@ def test_a_prompt_is_stock_whispers_previous_text(tiny_base):
 def test_a_margin_that_reaches_30_s_is_the_full_window(tiny_base):
     base, examples = load_model(tiny_base(), FP32), [Example(tiny.babble(1), "Go.", "en")]
     torch.testing.assert_close(base.view(Window(margin_s=30)).loss(examples), base.loss(examples))
+    trained = base.view(Window(training_margin_s=30))
+    assert not torch.allclose(trained.loss(examples), base.loss(examples))
+    trained.set_training(True)
+    torch.testing.assert_close(trained.loss(examples), base.loss(examples))
 
 
 def test_stored_silence_stands_in_for_the_padding(tiny_base, monkeypatch):

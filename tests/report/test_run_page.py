@@ -10,7 +10,7 @@ from report.made_up import RIGHT, WRONG, ending, page, result, section, summary,
 
 from voicefit.corpus import Fault, Origin
 from voicefit.report import SetSummary, render_run
-from voicefit.report.wording import shorten, signed
+from voicefit.report.wording import megabytes, shorten, signed
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -164,6 +164,8 @@ def test_a_report_loads_neither_torch_nor_pyplot():
 
 def test_a_small_change_never_reads_as_none():
     assert [signed(x) for x in (0, 0.0002, -0.00004, -0.274)] == ["0.0", "+0.02", "−0.004", "−27.4"]
+    assert signed(0.1 + 0.2 - 0.3) == "0.0"
+    assert [megabytes(size) for size in (27_000, 2_200_000)] == ["0.03 MB", "2.2 MB"]
 
 
 def test_a_long_name_keeps_both_ends():

@@ -11,6 +11,7 @@ HOP = 160  # samples in a frame
 FRAMES_PER_S = SAMPLE_RATE // HOP
 
 _LENGTH = 512
+_EDGE_FRAMES = 2  # at either end, whose windows reach past the samples
 _BAND_EDGES = np.array([125, 500, 1000, 1750, 2750, 4000, 7500]) * _LENGTH // SAMPLE_RATE
 _NOTHING = 1e-12  # the power of digital silence
 _NEARBY_FRAMES = 3 * FRAMES_PER_S
@@ -23,9 +24,27 @@ _PITCH_LAGS = slice(SAMPLE_RATE // 600, SAMPLE_RATE // 70)
 _PITCHED = 0.038  # noise of any colour stays below this
 
 
+class LevelMeter:
+    """For a stretch of a recording that slides forward: no frame is measured twice."""
+
+    def __init__(self) -> None:
+        self._known = np.zeros(0, np.float32)
+
+    def level_db(self, samples: Samples) -> NDArray[np.float32]:
+        """`samples` begin where the last did, less the frames dropped, and end no earlier."""
+        first = max(0, len(self._known) - _EDGE_FRAMES)
+        new = _band_power(samples[first * HOP :])[len(self._known) - first :, :-1].sum(1)
+        power = np.concatenate([self._known, new])
+        self._known = power[:-_EDGE_FRAMES]
+        return _db(ndimage.uniform_filter1d(power, 3))
+
+    def drop(self, frames: int) -> None:
+        self._known = self._known[frames:]
+
+
 def level_db(samples: Samples) -> NDArray[np.float32]:
     """The power of each frame in the speech band."""
-    return _db(ndimage.uniform_filter1d(_band_power(samples)[:, :-1].sum(1), 3))
+    return LevelMeter().level_db(samples)
 
 
 def quiet_frames(level: NDArray[np.float32]) -> NDArray[np.bool_]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from voicefit.audio.activity import FRAMES_PER_S, HOP, has_pitch, level_db, quiet_frames, runs
+from voicefit.audio.activity import FRAMES_PER_S, HOP, LevelMeter, has_pitch, level_db, quiet_frames, runs
 from voicefit.audio.samples import SAMPLE_RATE, Samples
 
 Levels = NDArray[np.float32]  # in dB, a frame each
@@ -46,15 +46,22 @@ def split_at_pauses(blocks: Iterable[Samples], usual_s: float, longest_s: float)
 
     A recording that fits in `longest_s` is cut at long pauses only.
     """
-    rest = Piece(0, np.zeros(0, np.float32))
+    rest, meter = Piece(0, np.zeros(0, np.float32)), LevelMeter()
+
+    def cut(usual_s: float, fits: bool) -> tuple[Piece, Piece]:
+        level = meter.level_db(rest.samples[: int((longest_s + _LOOK_AHEAD_S) * SAMPLE_RATE)])
+        at = _first_cut(rest.samples, level, usual_s, longest_s, fits)
+        meter.drop(at // HOP)
+        return rest.cut(at)
+
     for block in blocks:
         rest = Piece(rest.start, np.concatenate([rest.samples, block]))
         while rest.duration_s > longest_s + _LOOK_AHEAD_S:
-            piece, rest = rest.cut(_first_cut(rest.samples, usual_s, longest_s, fits=False))
+            piece, rest = cut(usual_s, fits=False)
             yield piece
     fits = rest.start_s + rest.duration_s <= longest_s
     while len(rest.samples):
-        piece, rest = rest.cut(_first_cut(rest.samples, longest_s if fits else usual_s, longest_s, fits))
+        piece, rest = cut(longest_s if fits else usual_s, fits)
         yield piece
 
 
@@ -67,8 +74,7 @@ def halve(piece: Piece) -> tuple[Piece, Piece]:
     return piece.cut(_quietest(level, start, end) * HOP)
 
 
-def _first_cut(samples: Samples, usual_s: float, longest_s: float, fits: bool) -> int:
-    level = level_db(samples[: int((longest_s + _LOOK_AHEAD_S) * SAMPLE_RATE)])
+def _first_cut(samples: Samples, level: Levels, usual_s: float, longest_s: float, fits: bool) -> int:
     usual, longest = int(usual_s * FRAMES_PER_S), int(longest_s * FRAMES_PER_S)
     pauses = runs(quiet_frames(level))
     needed = [_cut_at_long_pause(level, pauses, usual, longest)]

@@ -95,7 +95,8 @@ def portable_kind(family: type[SpeechModel]) -> type[Portable[Any]]:
 
 
 def stock_pipeline(folder: Path) -> Any:
-    return transformers.pipeline("automatic-speech-recognition", str(folder), device="cpu")
+    task, offline = "automatic-speech-recognition", {"use_kernels": False}
+    return transformers.pipeline(task, str(folder), device="cpu", model_kwargs=offline)
 
 
 def plain_length(frames: Tensor) -> Tensor:

@@ -14,7 +14,8 @@ from voicefit.recognizer.transcript import Segment, Transcript
 
 VERSION = 1  # of what this path writes; cached hypotheses of another version are not used
 _CLIPS_AT_ONCE = 48
-_SECONDS_AT_ONCE = 2400  # of a long recording
+_SECONDS_AT_ONCE = 2400  # of a long recording: the more, the fuller the batches of each length
+_FEW_PIECES, _MOST_PIECES = 8, 1000
 
 
 def decode_recording(
@@ -55,9 +56,8 @@ def _pieces(model: SpeechModel, blocks: Iterable[Samples]) -> Iterator[Piece]:
 def _decode_long(
     model: SpeechModel, pieces: Iterator[Piece], options: DecodeOptions, promptly: bool = False
 ) -> Iterator[Segment]:
-    size = 1 if promptly and options.language else 8  # the first words come soon, and then the batches fill
-    most = 8 if promptly else int(_SECONDS_AT_ONCE / model.usual_clip_s)
-    while chunk := list(islice(pieces, size)):
+    size = 1 if promptly and options.language else _FEW_PIECES  # so that the first words come soon
+    while chunk := _taken(pieces, size):
         results = decode_pieces(model, chunk, options)
         if options.language is None and (language := _main_language(results)):
             # One short piece is often misjudged, so the first few settle it for the recording.
@@ -69,7 +69,16 @@ def _decode_long(
                 for piece, found in zip(chunk, results, strict=True)
             ]
         yield from chain.from_iterable(results)
-        size = min((2 if promptly else 4) * size, most)
+        size = min(2 * size, _FEW_PIECES) if promptly else _MOST_PIECES
+
+
+def _taken(pieces: Iterator[Piece], most: int) -> list[Piece]:
+    taken, total_s = [], 0.0
+    for piece in islice(pieces, most):
+        taken.append(piece)
+        if (total_s := total_s + piece.duration_s) >= _SECONDS_AT_ONCE:
+            break
+    return taken
 
 
 def _main_language(results: Sequence[Sequence[Segment]]) -> str | None:

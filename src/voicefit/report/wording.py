@@ -10,9 +10,9 @@ def percent(rate: float) -> str:
 
 def signed(fraction: float) -> str:
     """A change in hundredths, with its sign. A real change never reads as zero."""
-    if not fraction:
+    size = round(abs(fraction) * 100, 10)  # equal means of rates can differ in their last bit
+    if not size:
         return "0.0"
-    size = abs(fraction) * 100
     return ("−" if fraction < 0 else "+") + (f"{size:.1f}" if size >= 0.1 else f"{size:.1g}")
 
 
@@ -21,7 +21,7 @@ def p_value(p: float) -> str:
 
 
 def megabytes(size: int) -> str:
-    return f"{size / 1e6:,.1f} MB"
+    return f"{size / 1e6:,.1f} MB" if size >= 1e5 else f"{size / 1e6:.1g} MB"
 
 
 def shorten(text: str, width: int) -> str:
