@@ -99,7 +99,9 @@ def peer(arguments: argparse.Namespace, targets: list[str]) -> dict[str, Any]:
     recipe, compute = recipe_of(arguments), choose_compute(precision=arguments.precision)
     plan, size = resolve(recipe), recipe.batch_size
     processor = WhisperProcessor.from_pretrained(arguments.base, language="en", task="transcribe")
-    model = WhisperForConditionalGeneration.from_pretrained(arguments.base, dtype=compute.dtype, use_kernels=False)
+    model = WhisperForConditionalGeneration.from_pretrained(
+        arguments.base, dtype=compute.dtype, use_kernels=False
+    )
     config = LoraConfig(r=plan.rank, lora_alpha=int(plan.alpha), target_modules=targets)
     model = get_peft_model(model.to(compute.device), config).train()
     optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-3, fused=True)

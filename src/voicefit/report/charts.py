@@ -5,6 +5,7 @@ A chart is drawn about as wide as a phone, so that it is legible there, and a wi
 
 import io
 import re
+import textwrap
 import threading
 import warnings
 from collections.abc import Callable
@@ -89,8 +90,11 @@ def rate_axis(axis: Axis, label: str) -> None:
     axis.grid(True)
 
 
-def named_rows(axes: Axes, names: list[str]) -> None:
-    """Rows 0, 1, 2... from the top down, each beside its name."""
-    axes.set_yticks(range(len(names)), [shorten(name, LABEL_WIDTH) for name in names], color=COLOURS["ink"])
+def named_rows(axes: Axes, names: list[str], wrap: bool = False) -> None:
+    """Rows 0, 1, 2... from the top down, each beside its name. With `wrap`, a long name takes two lines."""
+    parts = [textwrap.wrap(name, LABEL_WIDTH) or [""] if wrap else [name] for name in names]
+    lines = [[first, " ".join(rest)] if rest else [first] for first, *rest in parts]
+    labels = ["\n".join(shorten(line, LABEL_WIDTH) for line in own) for own in lines]
+    axes.set_yticks(range(len(names)), labels, color=COLOURS["ink"])
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.spines["bottom"].set_visible(False)

@@ -7,7 +7,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from voicefit.report.charts import COLOURS, chart, named_rows, rate_axis
+from voicefit.report.charts import COLOURS, LABEL_WIDTH, chart, named_rows, rate_axis
 from voicefit.report.study_summary import Table
 from voicefit.report.study_tables import with_costs
 from voicefit.report.wording import shorten
@@ -35,6 +35,7 @@ def seeds_chart(table: Table) -> Markup | None:
     lines = [line for line in table.lines if line.rates and not line.is_base]
     if not 1 < len(lines) <= _MOST_NAMED:
         return None
+    wrap = any(len(line.label) > LABEL_WIDTH for line in lines)
 
     def draw(axes: Axes) -> None:
         seeds = [(rate, row) for row, line in enumerate(lines) for rate in line.rates]
@@ -44,10 +45,11 @@ def seeds_chart(table: Table) -> Markup | None:
         axes.plot(
             means, range(len(lines)), "o", color=COLOURS["adapted"], label="Mean" * (len(seeds) > len(lines))
         )
-        named_rows(axes, [line.label for line in lines])
+        named_rows(axes, [line.label for line in lines], wrap)
         rate_axis(axes.xaxis, table.metric.upper())
 
-    return chart(f"{table.metric.upper()} of each row on {table.title}", 1.0 + 0.26 * len(lines), draw)
+    height_in = 1.0 + (0.38 if wrap else 0.26) * len(lines)
+    return chart(f"{table.metric.upper()} of each row on {table.title}", height_in, draw)
 
 
 def pareto_chart(table: Table, cost: str) -> Markup:
@@ -82,7 +84,7 @@ def _number(axes: Axes, points: Sequence[tuple[float, float]]) -> None:
     for number, point in enumerate(points, 1):
         for anchor, numbers in groups:
             apart = abs((axes.transScale + axes.transLimits).transform([anchor, point]).T @ [1, -1])
-            if apart[0] < 0.05 and apart[1] < 0.05:
+            if apart[0] < 0.07 and apart[1] < 0.06:
                 numbers.append(number)
                 break
         else:

@@ -144,7 +144,9 @@ class Whisper(SpeechModel):
         with self.compute.autocast():
             inputs = sent(pad_sequence(rows, batch_first=True), device)
             hidden, _ = run_decoder(decoder, inputs, audio_keys(decoder, encoded), encoded.bias)
-            logits = self.network.proj_out(hidden[:, len(prompts[0]) - 1 :].flatten(0, 1).index_select(0, places))
+            logits = self.network.proj_out(
+                hidden[:, len(prompts[0]) - 1 :].flatten(0, 1).index_select(0, places)
+            )
         losses = cross_entropy(logits.float(), sent(padded[labelled], device), reduction="none")
         return losses.new_zeros(padded.numel()).index_copy(0, places, losses).view(padded.shape).sum(1)
 
