@@ -62,6 +62,15 @@ def test_a_margin_that_reaches_30_s_is_the_full_window(tiny_base):
     torch.testing.assert_close(trained.loss(examples), base.loss(examples))
 
 
+def test_odd_silent_positions_stand_for_themselves_and_the_rest_for_all_the_others():
+    states = torch.randn(1500, 8, generator=torch.Generator().manual_seed(0))
+    states[[3, 700, 1499]] += 20
+    kept, log_weights = encoder._sample(states, Window(sinks=2))
+    assert kept[log_weights == 0].tolist() == [700, 1499]
+    assert log_weights.exp().sum().item() == pytest.approx(1500)
+    assert kept.tolist() == sorted(set(kept.tolist()))
+
+
 def test_stored_silence_stands_in_for_the_padding(tiny_base, monkeypatch):
     """For a clip that is itself that silence, and with every position kept, the short window is exact."""
     monkeypatch.setattr(encoder, "_SILENT_MEL", -1.5)

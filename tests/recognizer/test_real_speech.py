@@ -5,12 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from tiny.corpus import write_rows, write_wav
 
 from voicefit import Recognizer, VoicefitError, check
 from voicefit.audio import read_audio
 from voicefit.audio.augment import change_speed
 from voicefit.corpus import load_audio, read_corpus, write_manifest
+from voicefit.models import Example
+from voicefit.recipe import Window
 from voicefit.runs.long_clips import Unaligned, divide
 from voicefit.scoring import Reference, score_system
 
@@ -138,3 +141,14 @@ def test_swapped_transcripts_head_the_suspects(readings, tmp_path):
     write_manifest(tmp_path / "swapped.jsonl", rows)
     suspects = check([tmp_path / "swapped.jsonl"], base=TINY).suspects
     assert {suspect.id for suspect in suspects[:2]} == {rows[2].id, rows[7].id}
+
+
+@torch.no_grad()
+def test_sinks_bring_the_short_window_nearer_to_the_full_one(recognizer, readings):
+    examples = [Example(load_audio(row), row.text.capitalize(), "en") for row in readings]
+    full = recognizer.model.loss(examples)
+    with_sinks, without = (
+        (recognizer.model.view(window).loss(examples) - full).abs().mean()
+        for window in (Window(), Window(sinks=0, stride=16))
+    )
+    assert with_sinks < 0.8 * without

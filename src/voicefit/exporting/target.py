@@ -42,8 +42,7 @@ class Target(ABC):
     def require_installed(cls) -> None:
         if missing := [package for package in cls.packages if find_spec(package) is None]:
             raise VoicefitError(
-                f"Exporting to {cls.name} needs {', '.join(missing)}. "
-                f"Install it: pip install 'voicefit[{cls.name}]'"
+                f"Exporting to {cls.name} needs {', '.join(missing)}. Run: pip install 'voicefit[{cls.name}]'"
             )
 
     @abstractmethod

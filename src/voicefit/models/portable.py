@@ -95,8 +95,10 @@ def portable_kind(family: type[SpeechModel]) -> type[Portable[Any]]:
 
 
 def stock_pipeline(folder: Path) -> Any:
-    task, offline = "automatic-speech-recognition", {"use_kernels": False}
-    return transformers.pipeline(task, str(folder), device="cpu", model_kwargs=offline)
+    offline = {"use_kernels": False}
+    return transformers.pipeline(
+        "automatic-speech-recognition", str(folder), device="cpu", model_kwargs=offline
+    )
 
 
 def plain_length(frames: Tensor) -> Tensor:

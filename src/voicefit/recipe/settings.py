@@ -25,9 +25,10 @@ class Window(Settings):
     """How much of Whisper's 30 s input is computed."""
 
     kind: Literal["short", "full"] = "short"
-    margin_s: float = Field(default=1.0, ge=0, le=30)  # padding computed after the clip
+    margin_s: float = Field(default=0.4, ge=0, le=30)  # padding computed after the clip
     training_margin_s: float = Field(default=0.1, ge=0, le=30)
-    stride: int = Field(default=16, ge=1, le=500)  # one stored silent position stands for this many
+    stride: int = Field(default=24, ge=1, le=500)  # one stored silent position stands for this many
+    sinks: int = Field(default=24, ge=0, le=500)  # silent positions that stand for themselves alone
 
 
 class Recipe(Settings):

@@ -28,7 +28,7 @@ FIRST_LAYER = 1  # of a recogniser, unless another is asked for
 _VERSION = 1  # of what is computed here; vectors cached by another are not used
 _PIECE_S, _LONGEST_PIECE_S = 12.0, 30.0
 _ECAPA_WEIGHTS = "embedding_model.ckpt"
-_WINDOW = Window(margin_s=0.4)  # nothing is decoded, so a narrow one does
+_WINDOW = Window(margin_s=0.4, stride=16, sinks=0)  # cached vectors depend on it
 
 
 class Embedder(ABC):

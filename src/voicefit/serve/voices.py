@@ -22,7 +22,7 @@ from voicefit.store.library import Library, Version
 from voicefit.store.private import private_folder
 from voicefit.tensors import read_tensors, write_tensors
 
-STATES_VERSION = 1  # of how `derived_tensors` are computed; stored ones of another version are not used
+STATES_VERSION = 2  # of how `derived_tensors` are computed; stored ones of another version are not used
 _TREE_BYTES = 2**19
 _log = logging.getLogger(__name__)
 

@@ -24,6 +24,7 @@ SAMPLES_PER_POSITION = 320
 _HOP, _FFT = 160, 400
 # Windows come in few sizes, so that clips with equal ones can be decoded together: (up to, in steps of).
 _WINDOW_STEPS = ((256, 16), (512, 32), (math.inf, 64))
+_NEVER_PADDING = 100  # positions; the first are odd too, but a clip covers them
 _SILENT_MEL = -0.6  # what padding is worth beside speech of an ordinary level
 
 
@@ -37,12 +38,14 @@ class Features:
 @dataclass(frozen=True)
 class Silence:
     positions: Tensor  # (kept,), on the processor
+    log_weights: Tensor  # (kept,), of the number of positions that each stands for
     layers: list[KeysValues]
     output: Tensor  # (1, kept, width)
 
     def to_tensors(self) -> dict[str, Tensor]:
         return {
             "positions": self.positions,
+            "log_weights": self.log_weights,
             "keys": torch.stack([layer.keys for layer in self.layers]),
             "values": torch.stack([layer.values for layer in self.layers]),
             "output": self.output,
@@ -51,7 +54,7 @@ class Silence:
     @classmethod
     def of(cls, tensors: Mapping[str, Tensor]) -> "Silence":
         layers = [KeysValues(*layer) for layer in zip(tensors["keys"], tensors["values"], strict=True)]
-        return cls(tensors["positions"].cpu(), layers, tensors["output"])
+        return cls(tensors["positions"].cpu(), tensors["log_weights"].cpu(), layers, tensors["output"])
 
 
 @dataclass(frozen=True)
@@ -82,16 +85,28 @@ def window_positions(samples: int, window: Window, training: bool = False) -> in
 
 
 @torch.no_grad()
-def compute_silence(encoder: Any, stride: int, dtype: torch.dtype) -> Silence:
+def compute_silence(encoder: Any, window: Window, dtype: torch.dtype) -> Silence:
     empty = Features(torch.empty(encoder.conv1.in_channels, 0), _SILENT_MEL, 0)
     hidden = _embed(encoder, [empty], POSITIONS)
-    kept = torch.arange(stride // 2, POSITIONS, stride)
     layers = []
     with using_frames(Frames((), ())):
         for layer in encoder.layers:
             hidden, own = layer(hidden, None, None)
-            layers.append(own[:, :, kept])
-    return Silence(kept, layers, encoder.layer_norm(hidden[:, kept]).to(dtype))
+            layers.append(own)
+    output = encoder.layer_norm(hidden)
+    kept, log_weights = _sample(output[0].float().cpu(), window)
+    return Silence(kept, log_weights, [own[:, :, kept] for own in layers], output[:, kept].to(dtype))
+
+
+def _sample(states: Tensor, window: Window) -> tuple[Tensor, Tensor]:
+    """A few odd positions draw much of the attention, and a regular sample would miss them. They are all kept."""
+    oddness = (states - states.median(0).values).norm(dim=1)
+    oddness[:_NEVER_PADDING] = -1
+    is_sink = torch.zeros(POSITIONS, dtype=torch.bool).index_fill(0, oddness.topk(window.sinks).indices, True)
+    others = (~is_sink).nonzero()[:, 0]
+    regular = others[window.stride // 2 :: window.stride]
+    kept = is_sink.index_fill(0, regular, True).nonzero()[:, 0]
+    return kept, torch.where(is_sink[kept], 0.0, math.log(len(others) / len(regular)))
 
 
 def encode(
@@ -110,9 +125,8 @@ def encode(
         first = int((silence.positions < min(windows)).sum())
         layers, output = [layer[:, :, first:] for layer in silence.layers], silence.output[:, first:]
         ends = torch.tensor(windows)[:, None]
-        weight = math.log(POSITIONS / len(silence.positions))  # each kept position speaks for its neighbours
         own = torch.where(torch.arange(longest) < ends, 0.0, -math.inf)
-        silent = torch.where(silence.positions[first:] >= ends, weight, -math.inf)
+        silent = torch.where(silence.positions[first:] >= ends, silence.log_weights[first:], -math.inf)
         bias = sent(torch.cat([own, silent], dim=1)[:, None, None].to(dtype), hidden.device)
     with using_frames(Frames.padded([clip.positions for clip in clips], longest)):
         for layer, silent_layer in zip(encoder.layers, layers, strict=True):

@@ -76,8 +76,7 @@ class _Encoder(nn.Module):
         torch._check(window <= POSITIONS)
         hidden, bias = self._embed(samples, window), torch.zeros(window)  # type: ignore[arg-type]
         if silence:
-            weight = math.log(POSITIONS / len(silence.positions))
-            bias = torch.cat([bias, torch.where(silence.positions >= window, weight, -math.inf)])
+            bias = torch.cat([bias, torch.where(silence.positions >= window, silence.log_weights, -math.inf)])
         with using_frames(Frames((0,), (own,))):
             for index, layer in enumerate(encoder.layers):
                 hidden, _ = layer(hidden, silence.layers[index] if silence else None, bias[None, None, None])

@@ -203,7 +203,7 @@ class Whisper(SpeechModel):
             stack = self.network.model.encoder
             # In an autocast of its own: one that outlived it would keep weights cast without gradients.
             with self.compute.autocast():
-                self._silence = encoder.compute_silence(stack, self.window.stride, self.compute.dtype)
+                self._silence = encoder.compute_silence(stack, self.window, self.compute.dtype)
         return self._silence
 
     def _encode(self, examples: Sequence[Example]) -> encoder.Encoded:
