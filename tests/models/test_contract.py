@@ -7,12 +7,13 @@ from types import SimpleNamespace
 import pytest
 import tiny
 import torch
+from tiny.adapters import fresh, train_briefly
 
-from voicefit.adapted import fresh_adapter, load_adapter, save_adapter
+from voicefit.adapted import load_adapter, save_adapter
 from voicefit.adapters import can_merge
 from voicefit.errors import VoicefitError
 from voicefit.models import DecodeOptions, Example, choose_compute, load_model
-from voicefit.recipe import METHODS, load_recipe, resolve
+from voicefit.recipe import METHODS
 
 EXAMPLES = [
     Example(tiny.babble(duration_s, seed), text, "en")
@@ -20,7 +21,6 @@ EXAMPLES = [
 ]
 CLIPS = [example.samples for example in EXAMPLES]
 OPTIONS = DecodeOptions("en")
-STEPS = 8
 
 
 @functools.cache
@@ -33,11 +33,6 @@ def losses(model, examples=EXAMPLES):
     return model.loss(examples)
 
 
-def fresh(base, method):
-    recipe = load_recipe(None, {"method": method} | ({} if method == "full" else {"rank": 4}))
-    return fresh_adapter(base, resolve(recipe, base.has_decoder), recipe.window, steps=STEPS)
-
-
 @pytest.fixture(scope="module", params=[(f, m) for f in tiny.FAMILIES for m in METHODS], ids="-".join)
 def case(request, tiny_base):
     """A few steps of training, and what was seen on the way."""
@@ -45,20 +40,9 @@ def case(request, tiny_base):
     base = base_at(tiny_base(family))
     base_state = copy.deepcopy(base.network.state_dict())
     adapted = fresh(base, method)
-    model, weights = adapted.model, adapted.trainable()
+    model = adapted.model
     before, state = losses(model), copy.deepcopy(model.network.state_dict())
-    optimizer = torch.optim.Adam(weights.values(), 1e-3 if method == "full" else 1e-2)
-    with_gradient = set()
-    for step in range(1, STEPS + 1):
-        model.set_training(True)
-        model.loss(EXAMPLES).sum().backward()
-        with_gradient |= {name for name, w in weights.items() if w.grad is not None and w.grad.any()}
-        optimizer.step()
-        for part in adapted.methods:
-            part.after_step(step)
-        optimizer.zero_grad()
-    model.set_training(False)
-    model.refresh()
+    with_gradient = train_briefly(adapted, EXAMPLES)
     return SimpleNamespace(
         base=base,
         base_state=base_state,

@@ -3,7 +3,7 @@
 import pytest
 import tiny
 import torch
-from tiny.adapters import base_at, write_adapter
+from tiny.adapters import base_at, fresh, train_briefly, write_adapter
 from tiny.corpus import write_corpus
 
 import voicefit
@@ -24,20 +24,9 @@ def on_gpu(folder, precision):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_what_a_gpu_trains_is_the_same_on_a_processor(family, method, tiny_base, tmp_path):
-    base = on_gpu(tiny_base(family), "fp32")
-    recipe = load_recipe(None, {"method": method} | ({} if method == "full" else {"rank": 4}))
-    adapted = fresh_adapter(base, resolve(recipe, base.has_decoder), recipe.window, steps=8)
+    adapted = fresh(on_gpu(tiny_base(family), "fp32"), method)
     model, before = adapted.model, adapted.model.loss(EXAMPLES).sum().item()
-    optimizer = torch.optim.Adam(adapted.trainable().values(), 1e-3 if method == "full" else 1e-2)
-    for step in range(1, 9):
-        model.set_training(True)
-        model.loss(EXAMPLES).sum().backward()
-        optimizer.step()
-        for part in adapted.methods:
-            part.after_step(step)
-        optimizer.zero_grad()
-    model.set_training(False)
-    model.refresh()
+    train_briefly(adapted, EXAMPLES)
     after = model.loss(EXAMPLES).detach().cpu()
     assert after.sum() < before - 0.01
     save_adapter(adapted, tmp_path / "adapter", "en", {}, "")

@@ -83,7 +83,6 @@ def freeze(network: nn.Module, compute: Compute) -> None:
             for parameter in module.parameters(recurse=False):
                 parameter.data = parameter.data.to(compute.dtype)
     network.to(compute.device)
-    if (
-        compute.device.type == "cuda"
-    ):  # cuDNN's attention compiles for each shape, and clips have every length
+    if compute.device.type == "cuda":
+        # cuDNN's attention compiles for each shape, and clips have every length.
         torch.backends.cuda.enable_cudnn_sdp(False)
