@@ -108,7 +108,13 @@ def test_each_test_set_and_the_retained_speech_get_a_row(adapt, tmp_path):
     assert "are also in" in run.report.read_text()  # the checks' warning about shared texts
 
 
-def test_the_bases_hypotheses_are_cached_across_runs(finished, adapt, tmp_path, monkeypatch):
+def test_the_bases_transcripts_outlive_a_run_only_when_asked(finished, adapt, tmp_path, monkeypatch):
+    monkeypatch.setenv("VOICEFIT_CACHE", str(tmp_path))
+    monkeypatch.setenv("VOICEFIT_TRANSCRIPT_CACHE", str(tmp_path / "kept"))
+    (tmp_path / "base-hypotheses.sqlite").write_text("left by 0.1.0")
+    adapt(tmp_path / "first", epochs=1)
+    assert [path.parent.name for path in tmp_path.rglob("*.sqlite")] == ["kept"]
+    assert not list(finished.folder.rglob("*.sqlite"))
     decode, asked = hypotheses._decode, []
     monkeypatch.setattr(hypotheses, "_decode", lambda *a: asked.append(a[0].window.kind) or decode(*a))
     assert adapt(tmp_path / "run", method="gc-lora", epochs=1).record["base"] == finished.record["base"]
@@ -232,7 +238,7 @@ def test_a_changed_default_makes_another_run(copy, adapt, monkeypatch):
 
 
 def test_an_unwritable_cache_stops_nothing(finished, adapt, corpus, tmp_path, monkeypatch):
-    monkeypatch.setenv("VOICEFIT_CACHE", str(corpus / "under a file"))
+    monkeypatch.setenv("VOICEFIT_TRANSCRIPT_CACHE", str(corpus / "under a file"))
     assert adapt(tmp_path, epochs=1).record["base"] == finished.record["base"]
 
 
@@ -345,7 +351,6 @@ def test_replay_trains_on_the_bases_own_words_for_general_speech_of_any_length(a
     monkeypatch.setattr(
         Whisper, "decode", lambda self, clips, options: [Decoded("So it is.", "nl")] * len(clips)
     )
-    monkeypatch.setenv("VOICEFIT_CACHE", str(tmp_path / "cache"))
     loss, seen = Whisper.loss, []
     monkeypatch.setattr(Whisper, "loss", lambda self, examples: seen.extend(examples) or loss(self, examples))
     run = adapt(tmp_path / "run", replay=general, replay_share=4)

@@ -1,6 +1,8 @@
 """Most cells run in the test's own process, which saves importing torch for each."""
 
 import json
+import os
+from unittest import mock
 
 import pytest
 from tiny.corpus import write_corpus
@@ -44,7 +46,8 @@ def ran():
             folders.append(task.folder.name)
             (task.folder / "error.txt").unlink(missing_ok=True)
             try:
-                child.run_cell(json.loads((task.folder / "job.json").read_text()), task.folder / "run")
+                with mock.patch.dict(os.environ, task.environment):
+                    child.run_cell(json.loads((task.folder / "job.json").read_text()), task.folder / "run")
             except VoicefitError as error:
                 (task.folder / "error.txt").write_text(str(error))
             yield task, 0

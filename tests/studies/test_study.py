@@ -17,6 +17,7 @@ import voicefit
 from voicefit import VoicefitError
 from voicefit.cli import app
 from voicefit.report.study_charts import frontier
+from voicefit.runs import hypotheses
 from voicefit.studies.child import run_cell
 from voicefit.studies.directory import StudyDirectory
 from voicefit.studies.grid import plan_study
@@ -254,3 +255,11 @@ def test_the_expected_time_follows_the_work(write_study, tmp_path, monkeypatch):
     _, ten, twenty = (timer.seconds(directory.job(cell)) for cell in directory.cells())
     audio_s = sum(0.6 + 0.02 * (index % 7) for index in range(24))
     assert twenty - ten == pytest.approx(1000 * 10 * 0.9 * audio_s, rel=0.01)
+
+
+def test_cells_share_the_bases_transcripts_until_the_study_ends(write_study, ran, tmp_path, monkeypatch):
+    decode, windows = hypotheses._decode, []
+    monkeypatch.setattr(hypotheses, "_decode", lambda *a: windows.append(a[0].window.kind) or decode(*a))
+    voicefit.study(write_study(tmp_path, "[[grid]]\nrank = [1, 2]", top="seeds = [0]"), tmp_path / "out")
+    assert windows.count("full") == 2  # the base, on the development set and the test set
+    assert not list(tmp_path.rglob("*.sqlite"))

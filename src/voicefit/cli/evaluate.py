@@ -20,7 +20,7 @@ def evaluate(
     out: Annotated[Path | None, typer.Option(help="Write the hypotheses here, as JSON Lines.")] = None,
     normalizer: Annotated[str, typer.Option(help=options.NORMALIZER_HELP)] = "default",
     language: options.LanguageOption = None,
-    beam_size: options.BeamOption = 1,
+    beam_size: options.BeamOption = None,
     words: options.WordsOption = None,
     window: options.WindowOption = None,
     device: options.DeviceOption = "auto",

@@ -18,7 +18,12 @@ LanguageOption = Annotated[
         "--language", help="The language spoken, such as en; 'auto' detects it, even with an adapter."
     ),
 ]
-BeamOption = Annotated[int, typer.Option("--beam-size", help="Search this many hypotheses; 1 is greedy.")]
+BeamOption = Annotated[
+    int | None,
+    typer.Option(
+        "--beam-size", help="Search this many hypotheses; 1 is greedy. Default: 4 for Whisper, else 1."
+    ),
+]
 WordsOption = Annotated[
     Path | None, typer.Option("--words", help="A file of names and phrases to favour, one on each line.")
 ]

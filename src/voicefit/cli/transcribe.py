@@ -27,7 +27,7 @@ def transcribe(
     out: Annotated[
         Path | None, typer.Option(help="A folder to write one file for each recording in.")
     ] = None,
-    beam_size: options.BeamOption = 1,
+    beam_size: options.BeamOption = None,
     words: options.WordsOption = None,
     window: options.WindowOption = None,
     device: options.DeviceOption = "auto",

@@ -35,7 +35,7 @@ class Example:
 @dataclass(frozen=True)
 class DecodeOptions:
     language: str | None = None  # None: detect it, in a family that can
-    beam_size: int = 1
+    beam_size: int = 1  # a user's default is the model's `default_beam_size`
     words: tuple[str, ...] = ()  # to favour
     word_times: bool = False
     max_repeats: int | None = None  # of any run of tokens; set only to retry a loop
@@ -80,6 +80,7 @@ class SpeechModel(ABC):
     has_window: ClassVar[bool] = False  # pads its input, and takes a `Window` that says how far
     times_words: ClassVar[bool] = True  # False: `check_options` refuses word times
     takes_prompt: ClassVar[bool] = False
+    default_beam_size: ClassVar[int] = 1  # wider only in a family where that has measured better
     can_decode: bool = True  # False for a base that has yet to be trained to write any text
     max_clip_s: float = 30.0
     frames_per_s: float = 50.0  # in the encoder's layers

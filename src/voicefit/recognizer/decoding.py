@@ -12,7 +12,6 @@ from voicefit.models import DecodeOptions, SpeechModel
 from voicefit.recognizer.pieces import decode_pieces
 from voicefit.recognizer.transcript import Segment, Transcript
 
-VERSION = 1  # of what this path writes; cached hypotheses of another version are not used
 _CLIPS_AT_ONCE = 48
 _SECONDS_AT_ONCE = 2400  # of a long recording: the more, the fuller the batches of each length
 _FEW_PIECES, _MOST_PIECES = 8, 1000

@@ -12,13 +12,17 @@ MAX_BEAM_SIZE, MAX_WORDS = 16, 1000
 def checked_options(
     model: SpeechModel,
     language: str | None = None,
-    beam_size: int = 1,
+    beam_size: int | None = None,
     words: Sequence[str] = (),
     word_times: bool = False,
     prompt: str = "",
     temperature: float = 0.0,
 ) -> DecodeOptions:
-    """A `language` of None or "auto" is detected."""
+    """A `language` of None or "auto" is detected. A `beam_size` of None is the model's default."""
+    if temperature:
+        beam_size = 1  # a text is either drawn by chance or searched for
+    elif beam_size is None:
+        beam_size = model.default_beam_size
     if not 1 <= beam_size <= MAX_BEAM_SIZE:
         raise VoicefitError(f"A beam of {beam_size} is out of range. Choose 1 (greedy) to {MAX_BEAM_SIZE}.")
     if isinstance(words, str) or len(words) > MAX_WORDS:

@@ -62,7 +62,7 @@ class Recognizer:
         audio: Audio,
         *,
         language: str | None = None,
-        beam_size: int = 1,
+        beam_size: int | None = None,
         words: Sequence[str] = (),
         word_times: bool = False,
         channel: int | None = None,
@@ -81,7 +81,7 @@ class Recognizer:
         utterances: Sequence[Utterance],
         *,
         language: str | None = None,
-        beam_size: int = 1,
+        beam_size: int | None = None,
         words: Sequence[str] = (),
         progress: Progress = SILENT,
     ) -> list[Transcript]:
@@ -100,7 +100,7 @@ class Recognizer:
     def options(
         self,
         language: str | None = None,
-        beam_size: int = 1,
+        beam_size: int | None = None,
         words: Sequence[str] = (),
         word_times: bool = False,
         prompt: str = "",

@@ -14,6 +14,8 @@ from voicefit.files import PARTIAL, read_text, write_json, writing
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
+TRANSCRIPT_CACHE = "base-transcripts.sqlite"
+TRANSCRIPT_CACHE_VARIABLE = "VOICEFIT_TRANSCRIPT_CACHE"  # names a folder for it that runs share
 _OUTPUTS = ("adapter", "model", "data", "hypotheses", "report.html", "selection.html")
 _ASK = "Choose another --out, or add --overwrite to replace it."
 
@@ -89,6 +91,7 @@ class RunDirectory:
                 outputs = {name.partition("/")[0] for name in read_run(self.work / RECORD)["files"]}
                 (self.path / RECORD).unlink(missing_ok=True)
                 self.checkpoint.unlink(missing_ok=True)
+                remove_transcript_cache(self.work)
                 for name in _OUTPUTS:
                     if (self.work / name).exists():
                         _remove(self.path / name)
@@ -114,6 +117,12 @@ def held_alone(path: Path, what: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def remove_transcript_cache(folder: Path) -> None:
+    with writing(folder):
+        for path in folder.glob(f"{TRANSCRIPT_CACHE}*"):  # and the journal that a kill leaves
+            path.unlink()
 
 
 def _files(folder: Path, names: Sequence[str]) -> list[str]:

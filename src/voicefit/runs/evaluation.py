@@ -25,7 +25,7 @@ def evaluate(
     out: str | Path | None = None,
     normalizer: str = "default",
     language: str | None = None,
-    beam_size: int = 1,
+    beam_size: int | None = None,
     words: Sequence[str] = (),
     window: str | None = None,
     device: str = "auto",

@@ -127,7 +127,7 @@ class Job:
             model = load_adapter(untouched, self._output)[0].model
             for each in (self.data.dev, *self.data.held_out) if untouched.can_decode else ():
                 base_scores[each.name] = self._keep(
-                    each, recognise_with_base(untouched, each, self.progress), "base"
+                    each, recognise_with_base(untouched, each, self.progress, self.work), "base"
                 )
         results = []
         for each in self.data.held_out:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 from voicefit.corpus import load_audio
 from voicefit.errors import VoicefitError
@@ -15,14 +16,14 @@ _LANGUAGE_CLIPS = 5
 
 
 def with_labelled_replay(
-    data: RunData, base: SpeechModel, recipe: Recipe, epochs: int, progress: Progress
+    data: RunData, base: SpeechModel, recipe: Recipe, epochs: int, progress: Progress, work: Path
 ) -> RunData:
     """Only as much is transcribed as training will get through."""
     if data.replay is None:
         return data
     wanted_s = recipe.replay_share * epochs * data.train.duration_s + base.max_clip_s
     part = _with_language(random_part(data.replay, wanted_s, recipe.seed), base)
-    heard = recognise_with_base(base, part, progress)
+    heard = recognise_with_base(base, part, progress, work)
     rows = [
         replace(row, text=text)
         for row in part.utterances

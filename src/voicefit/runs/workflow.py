@@ -81,7 +81,7 @@ def adapt(
             team.from_leader(None)
         else:
             directory.begin(identity)
-            job.data = with_labelled_replay(data, base, chosen, job.epochs, progress)
+            job.data = with_labelled_replay(data, base, chosen, job.epochs, progress, directory.work)
             team.from_leader((job.data, start.compute.precision, base.identity.digest))
             job.record_data(selected)
             adapted = job.attach(base)

@@ -1,6 +1,7 @@
 """From a clip to a vector: a recogniser's encoder, an x-vector network, or SpeechBrain's ECAPA."""
 
 from abc import ABC, abstractmethod
+from importlib import metadata
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -25,7 +26,6 @@ from voicefit.selection.vectors import Matrix
 
 XLSR, ECAPA = "facebook/wav2vec2-xls-r-300m", "speechbrain/spkrec-ecapa-voxceleb"
 FIRST_LAYER = 1  # of a recogniser, unless another is asked for
-_VERSION = 1  # of what is computed here; vectors cached by another are not used
 _PIECE_S, _LONGEST_PIECE_S = 12.0, 30.0
 _ECAPA_WEIGHTS = "embedding_model.ckpt"
 _WINDOW = Window(margin_s=0.4, stride=16, sinks=0)  # cached vectors depend on it
@@ -55,7 +55,7 @@ class Embedder(ABC):
         return (total / count).astype(np.float32)
 
     def cache(self) -> EmbeddingCache:
-        name = json_digest([_VERSION, *self.identity])[:32]
+        name = json_digest([metadata.version("voicefit"), *self.identity])[:32]
         return EmbeddingCache(cache_folder() / "embeddings" / name, self.width)
 
 

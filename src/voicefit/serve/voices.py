@@ -1,6 +1,7 @@
 """The adapters in memory: a bounded cache, with what is slow to compute stored beside each on disk."""
 
 import hashlib
+import importlib.metadata
 import logging
 import threading
 from collections import OrderedDict
@@ -22,7 +23,7 @@ from voicefit.store.library import Library, Version
 from voicefit.store.private import private_folder
 from voicefit.tensors import read_tensors, write_tensors
 
-STATES_VERSION = 2  # of how `derived_tensors` are computed; stored ones of another version are not used
+_RELEASE = importlib.metadata.version("voicefit")  # states stored by another are computed again
 _TREE_BYTES = 2**19
 _log = logging.getLogger(__name__)
 
@@ -130,7 +131,7 @@ class Voices:
 
     def _path(self, version: Version) -> Path:
         """Named by all that the states depend on, so that none can be stale. The card names the base."""
-        key = json_digest([STATES_VERSION, version.digest, str(self._base.compute)])
+        key = json_digest([_RELEASE, version.digest, str(self._base.compute)])
         return version.cache / f"{key[:32]}.safetensors"
 
     def _keep(self, version: Version, voice: Voice) -> None:

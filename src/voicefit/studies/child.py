@@ -58,7 +58,7 @@ def _score_base(data: Data, recipe: Recipe, out: Path) -> None:
     for each in sets:
         write_manifest(out / "data" / f"{each.name}.jsonl", each.utterances)
         write_hypotheses(
-            out / "hypotheses" / f"{each.name}.base.jsonl", recognise_with_base(base, each, _Logged())
+            out / "hypotheses" / f"{each.name}.base.jsonl", recognise_with_base(base, each, _Logged(), out)
         )
     described = [{"name": each.name, "role": each.use, "digest": each.reference_digest} for each in sets]
     write_json(out / RECORD, {"format_version": FORMAT_VERSION, "sets": described})

@@ -1,6 +1,7 @@
 """A study's folder: its plan, a folder for each cell, and the report made from them."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,11 +9,11 @@ from typing import Any, Literal
 
 from voicefit.errors import VoicefitError, some
 from voicefit.files import write_json
-from voicefit.runs.directory import RECORD, held_alone, read_run
+from voicefit.runs.directory import RECORD, TRANSCRIPT_CACHE_VARIABLE, held_alone, read_run
 from voicefit.store.records import read_record
 from voicefit.studies.plan import Cell, Row, StudyPlan
 from voicefit.workers import Task, failure_of
-from voicefit.workers.children import JOB
+from voicefit.workers.children import JOB, passed_on
 
 Status = Literal["finished", "failed", "unfinished"]
 RUN = "run"
@@ -77,7 +78,10 @@ class StudyDirectory:
 
     def task(self, cell: Cell) -> Task:
         write_json(self.folder(cell) / JOB, self.job(cell))
-        return Task("voicefit.studies.child", self.folder(cell))
+        cache = os.environ.get(TRANSCRIPT_CACHE_VARIABLE) or str(self.path.resolve())
+        return Task(
+            "voicefit.studies.child", self.folder(cell), passed_on() | {TRANSCRIPT_CACHE_VARIABLE: cache}
+        )
 
     def job(self, cell: Cell) -> dict[str, Any]:
         return {

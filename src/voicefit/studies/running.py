@@ -13,6 +13,7 @@ from voicefit.files import read_text, write_json, write_text
 from voicefit.progress import SILENT, Progress
 from voicefit.report.study import study_files
 from voicefit.report.study_summary import StudySummary
+from voicefit.runs.directory import remove_transcript_cache
 from voicefit.studies.directory import StudyDirectory
 from voicefit.studies.grid import plan_study
 from voicefit.studies.plan import Cell
@@ -71,6 +72,7 @@ def study(
             waiting = [c for c in cells() if directory.status(c) != "finished" and c.name not in tried]
             tried |= {cell.name for cell in waiting}
             _run(waiting, directory, where, stage, progress)
+        remove_transcript_cache(directory.path)
         return _reported(directory, normalizer)
 
 

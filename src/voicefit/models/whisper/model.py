@@ -40,6 +40,7 @@ class Whisper(SpeechModel):
     has_decoder = True
     has_window = True
     takes_prompt = True
+    default_beam_size = 4
     refresh_steps = 15
 
     network: Any
