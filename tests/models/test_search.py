@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from voicefit.models import DecodeOptions
-from voicefit.models.search import search
+from voicefit.models.search import _top_indices, search
 from voicefit.models.word_times import group_words, monotonic_starts
 
 END = 0
@@ -72,3 +72,11 @@ def test_tokens_group_into_words_and_whole_characters():
         range(6), spans_s, lambda ids: b"".join(pieces[i] for i in ids).decode(errors="replace")
     )
     assert [(w.text, w.start_s, w.end_s) for w in words] == [(" Hello,", 0, 2), (" 日", 3, 5), ("本", 5, 6)]
+
+
+@pytest.mark.parametrize("size", [3, 700, 1024, 5000])
+def test_the_quick_top_tokens_are_those_of_topk(size):
+    scores = torch.randn(40, size, generator=torch.Generator().manual_seed(size))
+    scores[0, -2:] += 9  # after the last whole block
+    scores[1, :3] += 9  # all in one block
+    assert torch.equal(_top_indices(scores, 3), scores.topk(3).indices)

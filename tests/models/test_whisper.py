@@ -111,7 +111,7 @@ def test_rows_filled_to_a_fixed_number_decode_the_same(beam_size, tiny_base, mon
     model, options = load_model(tiny_base(), FP32).view(Window()), DecodeOptions("en", beam_size)
     clips = [tiny.babble(0.3 + index / 30, index) for index in range(3)]
     expected, plain = [each.text for each in model.decode(clips, options)], module.Stepper
-    monkeypatch.setattr(module, "Stepper", lambda network, audio, _: plain(network, audio, 16))
+    monkeypatch.setattr(module, "Stepper", lambda network, audio, beam, _: plain(network, audio, beam, 16))
     monkeypatch.setattr(Compute, "is_fp32_cpu", False)
     assert [each.text for each in model.decode(clips, options)] == expected
 
@@ -136,8 +136,10 @@ def test_real_weights_give_the_stock_text(name, beam_size, children):
 
 
 @pytest.mark.real
-def test_real_transcripts_do_not_depend_on_their_batch(children):
-    model, options = load_model(TINY).view(Window()), DecodeOptions("en")
+@pytest.mark.parametrize("beam_size", [1, 4])
+def test_real_transcripts_do_not_depend_on_their_batch(beam_size, children):
+    model, options = load_model(TINY).view(Window()), DecodeOptions("en", beam_size)
+    children = children[beam_size % 2 :: 2]
     assert [each.text for each in model.decode(children, options)] == [
         model.decode([clip], options)[0].text for clip in children
     ]

@@ -5,6 +5,7 @@ import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from voicefit import Recognizer
 from voicefit.adapted import load_adapter
 from voicefit.models import Clip, DecodeOptions, Example
 from voicefit.models.whisper import Whisper
+from voicefit.models.whisper import model as module
 from voicefit.recipe import METHODS
 from voicefit.serve.limits import Limits
 from voicefit.serve.templates import Loader
@@ -98,7 +100,8 @@ def test_speakers_of_every_method_at_once_get_the_text_they_get_alone(
         assert served.metric("resident_adapters") < len(adapters)
 
 
-def test_a_mixed_batch_gives_each_clip_what_it_gives_alone(tiny_base, adapters):
+@pytest.mark.parametrize("beam_size", [1, 4])
+def test_a_mixed_batch_gives_each_clip_what_it_gives_alone(beam_size, tiny_base, adapters):
     base = base_at(tiny_base())
     loader = Loader(base)
     views = [loader.load(folder)[0] for folder in adapters.values()]
@@ -108,6 +111,7 @@ def test_a_mixed_batch_gives_each_clip_what_it_gives_alone(tiny_base, adapters):
         DecodeOptions("nl", words=("Zoë",)),
         DecodeOptions("en", max_repeats=1),
     ]
+    options = [replace(each, beam_size=beam_size) for each in options]
     mixable = [view for view in views if view.batch_key(16000, options[0]) is not None]
     assert 8 <= len(mixable) < len(views)
     clips = [
@@ -196,3 +200,14 @@ def test_a_long_recording_does_not_hold_up_another_speaker(tiny_base, adapters, 
             wait_until(lambda: "one" in waiting)
         assert all(reply.result() for reply in replies)
     assert order.index("nl") <= 4
+
+
+def test_the_servers_beam_is_an_option_and_a_temperature_sets_it_aside(tiny_base, tmp_path, monkeypatch):
+    beams, generate = [], module.generate
+    monkeypatch.setattr(
+        module, "generate", lambda *a: beams.append(a[2][0].options.beam_size) or generate(*a)
+    )
+    for beam_size in (None, 2):
+        with serving(tiny_base(), tmp_path, beam_size=beam_size) as served:
+            assert served.text(served.context.base) and served.text(served.context.base, temperature="0.5")
+    assert beams == [4, 1, 2, 1]

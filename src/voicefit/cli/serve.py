@@ -36,6 +36,7 @@ def serve(
     prompts: Annotated[Path | None, typer.Option(help="Sentences to enrol with, one on each line.")] = None,
     language: Annotated[str | None, typer.Option(help="The language of those sentences.")] = None,
     recipe: Annotated[Path | None, typer.Option(help="The recipe that enrolment trains with.")] = None,
+    beam_size: options.BeamOption = None,
     device: options.DeviceOption = "auto",
     precision: options.PrecisionOption = "auto",
 ) -> None:
@@ -71,6 +72,7 @@ def serve(
             limits=limits,
             device=device,
             precision=precision,
+            beam_size=beam_size,
             enrolment=EnrolmentOptions(prompts=prompts, language=language, recipe=recipe),
         )
 

@@ -16,6 +16,7 @@ Encode = Callable[[str], Sequence[int]]
 # Added to the log-probability of a token that begins, or continues, a word to favour.
 _FIRST_BONUS, _NEXT_BONUS = 2.5, 5.0
 _LONGEST_LOOP = 40  # tokens
+_BLOCK = 128  # tokens
 
 
 @dataclass(frozen=True)
@@ -74,14 +75,10 @@ def search(
     live = [Hypothesis(clip) for clip in range(len(bounds))]
     ended: list[list[Hypothesis]] = [[] for _ in bounds]
     while live:
-        log_probabilities = logits.log_softmax(-1).cpu()
+        log_probabilities = logits.log_softmax(-1)
         scores = _steered(log_probabilities, live, steering)
-        top = scores.topk(width + 1) if width > 1 else scores.max(-1, keepdim=True)
-        columns = (
-            top.indices.tolist(),
-            top.values.tolist(),
-            log_probabilities.gather(1, top.indices).tolist(),
-        )
+        top = _top_indices(scores, width + 1 if width > 1 else 1)
+        columns = (top.tolist(), scores.gather(1, top).tolist(), log_probabilities.gather(1, top).tolist())
         candidates: dict[int, list[tuple[float, int, int, float]]] = {}
         for row, (parent, *options_) in enumerate(zip(live, *columns, strict=True)):
             for token, score, log_probability in zip(*options_, strict=True):
@@ -107,6 +104,18 @@ def search(
     return [max(found, key=lambda h: (h.finished, h.score / (len(h.tokens) + 1))) for found in ended]
 
 
+def _top_indices(scores: Tensor, count: int) -> Tensor:
+    """As `topk` on each row. That is slow on a whole vocabulary, so it first finds the blocks that hold them."""
+    size = scores.shape[1]
+    if size < _BLOCK * (count + 1):
+        return scores.topk(min(count, size)).indices
+    whole, device = size - size % _BLOCK, scores.device
+    blocks = scores[:, :whole].unflatten(1, (-1, _BLOCK)).amax(2).topk(count).indices
+    within = (blocks[..., None] * _BLOCK + torch.arange(_BLOCK, device=device)).flatten(1)
+    tokens = torch.cat([within, torch.arange(whole, size, device=device).expand(len(scores), -1)], 1)
+    return tokens.gather(1, scores.gather(1, tokens).topk(count).indices)
+
+
 def _still_leads(kept: Sequence[tuple[int, Hypothesis]], ended: Sequence[Hypothesis]) -> bool:
     """Unlikely hypotheses that end early must not use up the beam while a likelier one is being written."""
     return bool(kept) and kept[0][1].score > max(hypothesis.score for hypothesis in ended)
@@ -127,7 +136,7 @@ def _continuations(words: Sequence[Sequence[int]]) -> dict[tuple[int, ...], set[
 def _steered(log_probabilities: Tensor, live: Sequence[Hypothesis], steering: Sequence[_Steering]) -> Tensor:
     if not any(own.favoured or own.temperature or own.max_repeats is not None for own in steering):
         return log_probabilities
-    bonus = torch.zeros_like(log_probabilities)
+    bonus = torch.zeros(log_probabilities.shape)
     for row, hypothesis in enumerate(live):
         tokens, own = hypothesis.tokens, steering[hypothesis.clip]
         for length in range(min(own.longest, len(tokens)) + 1):
@@ -141,4 +150,4 @@ def _steered(log_probabilities: Tensor, live: Sequence[Hypothesis], steering: Se
                     bonus[row, tokens[-length]] = -math.inf
         if own.temperature:  # the highest score under Gumbel noise is a draw at that temperature
             bonus[row] -= own.temperature * torch.empty_like(bonus[row]).exponential_().clamp(min=1e-30).log()
-    return log_probabilities + bonus
+    return log_probabilities + bonus.to(log_probabilities.device)

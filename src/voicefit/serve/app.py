@@ -8,6 +8,7 @@ from fastapi import FastAPI
 
 from voicefit.errors import VoicefitError
 from voicefit.models import choose_compute, load_model
+from voicefit.recognizer.options import checked_options
 from voicefit.serve import admin, transcriptions
 from voicefit.serve.access import Access
 from voicefit.serve.context import Context
@@ -29,6 +30,7 @@ def create_app(
     limits: Limits | None = None,
     device: str = "auto",
     precision: str = "auto",
+    beam_size: int | None = None,
     enrolment: EnrolmentOptions | None = None,
 ) -> FastAPI:
     """Loads the base. Without a `key`, only the store's own is accepted: see `store.secrets.new_key`.
@@ -43,10 +45,11 @@ def create_app(
     bound = library.base()  # the hub may have newer weights than its adapters were trained on
     revision = bound.revision if bound and bound.name == str(base) else None
     model = load_model(str(base), choose_compute(device, precision), revision)
+    checked_options(model, beam_size=beam_size)
     library.bind(model.identity)
     engine = Engine(model, library, limits, metrics)
     context = Context(
-        root, model.identity.name, library, engine, Access(root, key), limits, device, precision
+        root, model.identity.name, library, engine, Access(root, key), limits, device, precision, beam_size
     )
 
     @asynccontextmanager

@@ -27,4 +27,5 @@ class Context:
     limits: Limits
     device: str = "auto"
     precision: str = "auto"
+    beam_size: int | None = None  # None: the model's default
     words_for: Callable[[str], Sequence[str]] = _no_words  # a speaker's personal words; called in a thread

@@ -140,7 +140,9 @@ def _start(
     model, warnings = voice.model, []
     timed = asked.format in ("verbose_json", "srt", "vtt") and model.times_words
     language, word_times = asked.language or voice.language, timed or "word" in asked.granularities
-    options = checked_options(model, language, 1, asked.keywords, word_times, asked.prompt, asked.temperature)
+    options = checked_options(
+        model, language, context.beam_size, asked.keywords, word_times, asked.prompt, asked.temperature
+    )
     personal = [] if speaker is None else list(context.words_for(speaker))
     usable = [word for word in personal if _can_favour(voice, word)]
     if len(usable) < len(personal):

@@ -60,11 +60,15 @@ class DecoderLayer(_Layer):
         bias: Tensor | None,
         queries: list[Tensor] | None = None,
     ) -> tuple[Tensor, KeysValues]:
-        """With a `past`, takes one new token. Appends its cross-attention queries to `queries`."""
-        normed = self.self_attn_layer_norm(hidden).to(self.dtype)
-        own = project(self.self_attn, normed)
-        seen = past.then(own) if past else own
-        hidden = hidden + _attend(self.self_attn, normed, seen, None, causal=past is None)
+        """`hidden` is (clips, tokens, width). With a `past`, it is (clips, hypotheses, width) for one new token,
+        and each hypothesis has a row of `past`. Appends its cross-attention queries to `queries`.
+        """
+        attention, normed = self.self_attn, self.self_attn_layer_norm(hidden).to(self.dtype)
+        parts = [linear(normed) for linear in (attention.q_proj, attention.k_proj, attention.v_proj)]
+        asked, keys, values = (_heads(attention, p.flatten(0, 1)[:, None] if past else p) for p in parts)
+        seen = past.then(KeysValues(keys, values)) if past else KeysValues(keys, values)
+        mixed = _mix(attention, asked, seen, None, causal=past is None)
+        hidden = hidden + attention.out_proj(mixed.reshape(hidden.shape))
         normed = self.encoder_attn_layer_norm(hidden).to(self.dtype)
         if queries is not None:
             queries.append(_heads(self.encoder_attn, self.encoder_attn.q_proj(normed)))
@@ -82,15 +86,20 @@ def _heads(attention: Any, states: Tensor) -> Tensor:
     return states.view(*states.shape[:-1], attention.num_heads, attention.head_dim).transpose(1, 2)
 
 
-def _attend(
-    attention: Any, states: Tensor, to: KeysValues, bias: Tensor | None, causal: bool = False
+def _attend(attention: Any, states: Tensor, to: KeysValues, bias: Tensor | None) -> Tensor:
+    output: Tensor = attention.out_proj(
+        _mix(attention, _heads(attention, attention.q_proj(states)), to, bias)
+    )
+    return output
+
+
+def _mix(
+    attention: Any, queries: Tensor, to: KeysValues, bias: Tensor | None, causal: bool = False
 ) -> Tensor:
-    queries = _heads(attention, attention.q_proj(states))
     if queries.is_cpu and queries.dtype == torch.bfloat16 and not causal:
         # Twice as fast as the fused kernel, which makes little use of a processor's bf16 instructions.
         logits = (queries * attention.scaling) @ to.keys.mT
         mixed = (logits if bias is None else logits.add_(bias)).softmax(-1) @ to.values
     else:
         mixed = scaled_dot_product_attention(queries, to.keys, to.values, attn_mask=bias, is_causal=causal)
-    output: Tensor = attention.out_proj(mixed.transpose(1, 2).flatten(2))
-    return output
+    return mixed.transpose(1, 2).flatten(2)

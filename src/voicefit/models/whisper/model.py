@@ -18,10 +18,9 @@ from voicefit.models.compute import Compute, sent
 from voicefit.models.weights import freeze, identify, load_network, reading
 from voicefit.models.whisper import encoder
 from voicefit.models.whisper.decoder import Audio, Stepper, audio_keys, by_clip, run_decoder
+from voicefit.models.whisper.decoding import batches, generate, language_logits
 from voicefit.models.whisper.layers import DecoderLayer, EncoderLayer
-from voicefit.models.whisper.mixed import MixedStepper
 from voicefit.models.whisper.tokens import Tokens
-from voicefit.models.whisper.writing import batches, language_logits, write
 from voicefit.sites import Part, Role, Site
 
 _ATTENTION: dict[str, Role] = {"q_proj": "query", "k_proj": "key", "v_proj": "value", "out_proj": "output"}
@@ -119,7 +118,7 @@ class Whisper(SpeechModel):
             self._silence = encoder.Silence.of({k: v.to(self.compute.device) for k, v in tensors.items()})
 
     def batch_key(self, samples: int, options: DecodeOptions) -> Hashable | None:
-        if not self.compute.is_fp32_cpu or options.beam_size > 1:
+        if not self.compute.is_fp32_cpu:
             return None
         updates = self.decoder_updates
         if updates is None or any(len(down) > _MIXED_RANK for down, _, _ in updates.values()):
@@ -127,7 +126,7 @@ class Whisper(SpeechModel):
         is_long = (
             encoder.window_positions(samples, self.window) > encoder.POSITIONS // 2
         )  # the rest pad to it
-        return len(self.tokens.context(options.prompt)), is_long
+        return len(self.tokens.context(options.prompt)), is_long, options.beam_size
 
     def run_encoder(self, examples: Sequence[Example]) -> None:
         self._encode(examples)
@@ -154,17 +153,13 @@ class Whisper(SpeechModel):
     @torch.no_grad()
     def decode(self, clips: Sequence[Samples], options: DecodeOptions) -> list[Decoded]:
         results: dict[int, Decoded] = {}
-        may_pad = self.compute.is_fp32_cpu and options.beam_size == 1
-        for batch, rows in batches(self, clips, options.beam_size, may_pad):
+        for batch, size in batches(self, clips, options.beam_size, may_pad=self.compute.is_fp32_cpu):
             own = [Clip(self, clips[index], options) for index in batch]
-            audio = self._hear([clip.samples for clip in own])
-            stepper: Stepper | MixedStepper
-            if may_pad and len(own) > 1:
-                stepper = MixedStepper(self.network, [{}] * len(own), audio)
-            else:
-                stepper = Stepper(self.network, audio, 0 if self.compute.device.type == "cpu" else rows)
+            audio = self._encode_clips([clip.samples for clip in own])
+            fixed_slots = 0 if self.compute.device.type == "cpu" else size
+            stepper = Stepper(self.network, audio, options.beam_size, fixed_slots)
             with self.compute.autocast():
-                results.update(zip(batch, write(self.tokens, stepper, own, audio), strict=True))
+                results.update(zip(batch, generate(self.tokens, stepper, own, audio), strict=True))
         return [results[index] for index in range(len(clips))]
 
     @torch.no_grad()
@@ -172,12 +167,15 @@ class Whisper(SpeechModel):
         taken, audio = [], []
         for clip in clips:
             taken.append(clip)
-            audio += cast(Whisper, clip.model)._hear([clip.samples])
-        with self.compute.autocast():
-            if len(taken) == 1:
-                return write(self.tokens, Stepper(taken[0].model.network, audio), taken, audio)
+            audio += cast(Whisper, clip.model)._encode_clips([clip.samples])
+        beam_size = taken[0].options.beam_size
+        if len(taken) == 1:
+            stepper = Stepper(taken[0].model.network, audio, beam_size)
+        else:
             updates = [clip.model.decoder_updates or {} for clip in taken]
-            return write(self.tokens, MixedStepper(self.frozen_network, updates, audio), taken, audio)
+            stepper = Stepper(self.frozen_network, audio, beam_size, updates=updates)
+        with self.compute.autocast():
+            return generate(self.tokens, stepper, taken, audio)
 
     @torch.no_grad()
     def detect_language(self, examples: Sequence[Example]) -> str | None:
@@ -187,7 +185,7 @@ class Whisper(SpeechModel):
             return codes[0]
         heard = []
         for example in examples:
-            audio = self._hear([example.samples])
+            audio = self._encode_clips([example.samples])
             with self.compute.autocast():
                 heard.append(language_logits(self.tokens, Stepper(self.network, audio), 1).log_softmax(-1))
         by_sound = torch.cat(heard).sum(0)
@@ -219,7 +217,7 @@ class Whisper(SpeechModel):
         with self.compute.autocast():
             return encoder.encode(self.network.model.encoder, clips, windows, silence, self.compute.dtype)
 
-    def _hear(self, clips: Sequence[Samples]) -> list[Audio]:
+    def _encode_clips(self, clips: Sequence[Samples]) -> list[Audio]:
         """Several at a time, where that cannot change a text."""
         longest = encoder.window_positions(max(map(len, clips)), self.window)
         size, audio = max(1, _ENCODED_AT_ONCE // longest) if self.compute.is_fp32_cpu else 1, []

@@ -1,4 +1,4 @@
-"""Which clips are decoded side by side, and the writing of their texts."""
+"""Which clips are decoded side by side, and the generation of their texts."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,46 +13,48 @@ from voicefit.models.compute import sent
 from voicefit.models.search import search, token_bound
 from voicefit.models.whisper import encoder
 from voicefit.models.whisper.decoder import Audio, Stepper
-from voicefit.models.whisper.mixed import MixedStepper
 from voicefit.models.whisper.timing import token_spans_s
 from voicefit.models.whisper.tokens import Tokens
 from voicefit.models.word_times import group_words
 
-_DECODE_ROWS, _PADDED_ROWS = 16, 24
-_DECODE_BYTES = 2**30  # of cross-attention keys and values held at once
+_BATCH_CLIPS, _PADDED_BATCH_CLIPS = 16, 24
+_BATCH_ROWS = 96  # hypotheses
+_BATCH_BYTES = 2**30  # of keys and values held at once
+_POSITIONS_PER_TOKEN = 8  # of the encoder, in fast speech
 
 
 def batches(
     model: SpeechModel, clips: Sequence[Samples], beam_size: int, may_pad: bool
 ) -> Iterator[tuple[list[int], int]]:
-    """Clips of equal windows, or else of similar ones; and the most rows that such a batch can have."""
+    """Clips of equal windows, or else of similar ones; and the most clips that such a batch can have."""
     config: Any = model.network.config
     batch, first, size = list[int](), 0, 0
     for index in sorted(range(len(clips)), key=lambda index: -len(clips[index])):
         positions = encoder.window_positions(len(clips[index]), model.window)
         if batch and (len(batch) == size or positions < (first // 3 if may_pad else first)):
-            yield batch, size * beam_size
+            yield batch, size
             batch = []
         if not batch:
-            row_bytes = 4 * positions * config.d_model * config.decoder_layers * model.compute.dtype.itemsize
-            rows = min(_PADDED_ROWS if may_pad else _DECODE_ROWS, _DECODE_BYTES // row_bytes)
-            first, size = positions, max(1, rows // beam_size)
+            held = positions + beam_size * positions // _POSITIONS_PER_TOKEN
+            clip_bytes = 4 * held * config.d_model * config.decoder_layers * model.compute.dtype.itemsize
+            most = _PADDED_BATCH_CLIPS if may_pad else _BATCH_CLIPS
+            first, size = positions, max(1, min(most, _BATCH_ROWS // beam_size, _BATCH_BYTES // clip_bytes))
         batch.append(index)
     if batch:
-        yield batch, size * beam_size
+        yield batch, size
 
 
-def language_logits(tokens: Tokens, stepper: Stepper | MixedStepper, clips: int) -> Tensor:
+def language_logits(tokens: Tokens, stepper: Stepper, clips: int) -> Tensor:
     return stepper.start([[tokens.start]] * clips)[:, 0, list(tokens.languages.values())]
 
 
-def write(
+def generate(
     tokens: Tokens,
-    stepper: Stepper | MixedStepper,
+    stepper: Stepper,
     clips: Sequence[Clip],
     audio: Sequence[Audio],
 ) -> list[Decoded]:
-    """The clips' contexts are equally long."""
+    """The clips' contexts are equally long, and their beams as wide as the stepper's."""
     device, options = audio[0].layers[0].keys.device, [clip.options for clip in clips]
     symbols = sent(torch.tensor(list(tokens.symbols.values()), dtype=torch.long), device)
     bans = [[symbol not in (clip.model.vocabulary or ()) for symbol in tokens.symbols] for clip in clips]
