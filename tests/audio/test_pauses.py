@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny import babble
 
-from voicefit.audio.activity import HOP, LevelMeter, has_pitch, is_steady, level_db
 from voicefit.audio.pauses import Piece, halve, split_at_pauses
+from voicefit.audio.vad import HOP, LevelMeter, has_pitch, is_steady, level_db
 
 
 def noise(duration_s, level=1e-3, seed=0):

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from voicefit.audio.activity import FRAMES_PER_S, HOP, LevelMeter, has_pitch, level_db, quiet_frames, runs
 from voicefit.audio.samples import SAMPLE_RATE, Samples
+from voicefit.audio.vad import FRAMES_PER_S, HOP, LevelMeter, has_pitch, level_db, quiet_frames, runs
 
 Levels = NDArray[np.float32]  # in dB, a frame each
 Run = tuple[int, int]  # the start and end of some frames

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from voicefit.audio.activity import audible, has_pitch, is_steady
 from voicefit.audio.pauses import Piece, halve
+from voicefit.audio.vad import audible, has_pitch, is_steady
 from voicefit.models import Decoded, DecodeOptions, SpeechModel
 from voicefit.recognizer.segments import segments_of
 from voicefit.recognizer.transcript import Segment

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from voicefit.audio.activity import FRAMES_PER_S, level_db, quiet_frames, runs
 from voicefit.audio.pauses import Piece
+from voicefit.audio.vad import FRAMES_PER_S, level_db, quiet_frames, runs
 from voicefit.models import Decoded, Word
 from voicefit.recognizer.transcript import Segment
 

@@ -11,8 +11,8 @@ from itertools import accumulate, pairwise
 import torch
 from rapidfuzz.distance import Levenshtein
 
-from voicefit.audio.activity import audible, has_pitch
 from voicefit.audio.pauses import Piece, split_at_pauses
+from voicefit.audio.vad import audible, has_pitch
 from voicefit.corpus import Utterance, stream_utterance
 from voicefit.models import DecodeOptions, Example, SpeechModel
 from voicefit.recognizer import Transcript

@@ -102,4 +102,5 @@ def _mix(
         mixed = (logits if bias is None else logits.add_(bias)).softmax(-1) @ to.values
     else:
         mixed = scaled_dot_product_attention(queries, to.keys, to.values, attn_mask=bias, is_causal=causal)
-    return mixed.transpose(1, 2).flatten(2)
+    merged: Tensor = mixed.transpose(1, 2).flatten(2)
+    return merged

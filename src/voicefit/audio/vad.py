@@ -1,0 +1,118 @@
+"""Where a sound rises and falls, and whether it could be a voice. No judgement depends on its level."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import fft, ndimage
+
+from voicefit.audio.samples import SAMPLE_RATE, Samples
+
+HOP = 160  # samples in a frame
+FRAMES_PER_S = SAMPLE_RATE // HOP
+
+_LENGTH = 512
+_EDGE_FRAMES = 2  # at either end, whose windows reach past the samples
+_BAND_EDGES = np.array([125, 500, 1000, 1750, 2750, 4000, 7500]) * _LENGTH // SAMPLE_RATE
+_NOTHING = 1e-12  # the power of digital silence
+_NEARBY_FRAMES = 3 * FRAMES_PER_S
+_BELOW_PEAK_DB, _ABOVE_FLOOR_DB = 22.0, 4.0
+_STEADY_DB = 5.0  # steady noise stays within about 3 dB in every band
+_SHORTEST_STEADY_FRAMES = 60  # one trimmed word can be as steady as that
+_LONGEST_VOWEL_FRAMES = 400  # a steady pitch that lasts longer is a hum
+_SOFT_PEAK = 0.1
+_PITCH_LAGS = slice(SAMPLE_RATE // 600, SAMPLE_RATE // 70)
+_PITCHED = 0.038  # noise of any colour stays below this
+
+
+class LevelMeter:
+    """For a stretch of a recording that slides forward: no frame is measured twice."""
+
+    def __init__(self) -> None:
+        self._known = np.zeros(0, np.float32)
+
+    def level_db(self, samples: Samples) -> NDArray[np.float32]:
+        """`samples` begin where the last did, less the frames dropped, and end no earlier."""
+        first = max(0, len(self._known) - _EDGE_FRAMES)
+        new = _band_power(samples[first * HOP :])[len(self._known) - first :, :-1].sum(1)
+        power = np.concatenate([self._known, new])
+        self._known = power[:-_EDGE_FRAMES]
+        return _db(ndimage.uniform_filter1d(power, 3))
+
+    def drop(self, frames: int) -> None:
+        self._known = self._known[frames:]
+
+
+def level_db(samples: Samples) -> NDArray[np.float32]:
+    """The power of each frame in the speech band."""
+    return LevelMeter().level_db(samples)
+
+
+def quiet_frames(level: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Frames far below the loudest nearby, or hardly above the quietest."""
+    peak = ndimage.maximum_filter1d(level, _NEARBY_FRAMES)
+    smooth = ndimage.uniform_filter1d(level, 7)
+    floor = ndimage.minimum_filter1d(smooth, _NEARBY_FRAMES)
+    quiet: NDArray[np.bool_] = (level < peak - _BELOW_PEAK_DB) | (smooth < floor + _ABOVE_FLOOR_DB)
+    return quiet
+
+
+def runs(flags: NDArray[np.bool_]) -> list[tuple[int, int]]:
+    """The start and end of each stretch of true frames."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def is_steady(samples: Samples) -> bool:
+    """True of silence, hiss and hum. Speech is not steady, however quiet it is."""
+    power = _band_power(samples)
+    if not all(_is_level(power[start:end]) for start, end in runs(power.sum(1) > _NOTHING)):
+        return False
+    return len(power) > _LONGEST_VOWEL_FRAMES or not _pitched_frames(samples).any()
+
+
+def audible(samples: Samples) -> Samples:
+    """A faint clip, made as loud as a soft one. Models hear silence in speech far below the usual level."""
+    peak = float(np.abs(samples).max(initial=0))
+    return samples * np.float32(_SOFT_PEAK / peak) if _NOTHING < peak < _SOFT_PEAK else samples
+
+
+def _is_level(power: NDArray[np.float32]) -> bool:
+    if len(power) < _SHORTEST_STEADY_FRAMES:
+        return False
+    # A band that holds only what leaks from a louder one says nothing.
+    levels = _db(ndimage.uniform_filter1d(power + 1e-4 * power.mean(0).max(), 15, axis=0)[10:-10])
+    return bool((levels.max(0) - np.percentile(levels, 20, axis=0)).max() < _STEADY_DB)
+
+
+def has_pitch(samples: Samples) -> bool:
+    """Whether the sound is periodic, at a voice's pitch, for a vowel's length somewhere outside its pauses."""
+    return bool(_pitched_frames(samples)[~quiet_frames(level_db(samples))].any())
+
+
+def _pitched_frames(samples: Samples) -> NDArray[np.bool_]:
+    power = _power(samples, 2 * _LENGTH)  # long enough to resolve a low voice's harmonics
+    flattened = np.sqrt(power / (ndimage.uniform_filter1d(power, 41, axis=1) + _NOTHING))
+    flattened[:, 2 * _BAND_EDGES[3] :] = 0  # harmonics are clearest low down
+    flattened[:, : 2 * _BAND_EDGES[3]] -= flattened[:, : 2 * _BAND_EDGES[3]].mean(1, keepdims=True)
+    ripple = fft.irfft(flattened, axis=1)[:, _PITCH_LAGS]
+    strength = ndimage.median_filter(ndimage.maximum_filter1d(ripple, 3, axis=1), size=(9, 1)).max(1)
+    pitched: NDArray[np.bool_] = strength > _PITCHED
+    return pitched
+
+
+def _power(samples: Samples, size: int = _LENGTH) -> NDArray[np.float32]:
+    padded = np.pad(samples, size // 2, mode="reflect" if len(samples) > 1 else "constant")
+    frames = sliding_window_view(padded, size)[::HOP] * np.hanning(size).astype(np.float32)
+    spectrum = fft.rfft(frames, axis=1)
+    power: NDArray[np.float32] = spectrum.real**2 + spectrum.imag**2
+    return power
+
+
+def _band_power(samples: Samples) -> NDArray[np.float32]:
+    power: NDArray[np.float32] = np.add.reduceat(_power(samples), _BAND_EDGES, axis=1)[:, :-1]
+    return power
+
+
+def _db(power: NDArray[np.float32]) -> NDArray[np.float32]:
+    level: NDArray[np.float32] = 10 * np.log10(np.maximum(power, _NOTHING))
+    return level
