@@ -74,11 +74,11 @@ def degrade(speech: Samples, rng: np.random.Generator) -> Samples:
     return (0.7 * heard / np.abs(heard).max()).astype(np.float32)
 
 
-def write_opus(path: Path, samples: Samples) -> None:
+def write_opus(path: Path, samples: Samples, bit_rate: int = BIT_RATE) -> None:
     frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
     frame.sample_rate, frame.pts = SAMPLE_RATE, 0
     with av.open(str(path), "w", format="ogg", options={"fflags": "+bitexact"}) as container:
-        stream = container.add_stream("libopus", rate=SAMPLE_RATE, layout="mono", bit_rate=BIT_RATE)
+        stream = container.add_stream("libopus", rate=SAMPLE_RATE, layout="mono", bit_rate=bit_rate)
         container.mux([*stream.encode(frame), *stream.encode(None)])
 
 
