@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from voicefit.errors import VoicefitError
 from voicefit.files import atomic_folder, file_digest, read_text, write_json
 from voicefit.models import SpeechModel
 from voicefit.recipe import Plan, Window
-from voicefit.store.card import CARD_FILE, Card, damaged, read_card, write_card
+from voicefit.store.card import CARD_FILE, Card, damaged, note_location, read_card, write_card
 from voicefit.tensors import read_tensors, write_tensors
 
 # Only what stock PEFT can load whole goes by PEFT's names: it would load half of anything else, and not say so.
@@ -40,9 +41,14 @@ class Adapted:
         own = {name: tensor for method in self.methods for name, tensor in method.tensors().items()}
         return own | self.model.new_parameters()
 
+    @property
+    def can_scale(self) -> bool:
+        """New weights, such as a head, have no base to go back to."""
+        return not self.model.new_parameters()
+
     @torch.no_grad()
     def scale(self, strength: float) -> None:
-        """Moves the adapter back towards the base, which it would be at 0."""
+        """Multiplies the adapter's change to the base, which it would be at 0."""
         if strength != 1:
             for method in self.methods:
                 method.scale(strength)
@@ -88,18 +94,27 @@ def fresh_adapter(
 
 
 def save_adapter(
-    adapted: Adapted, folder: Path, language: str | None, recipe: Mapping[str, Any], data_digest: str
+    adapted: Adapted,
+    folder: Path,
+    language: str | None,
+    recipe: Mapping[str, Any],
+    data_digest: str,
+    strength: float = 1.0,
 ) -> None:
+    """`strength` is the one that the weights are at."""
     model, tensors = adapted.model, adapted.tensors()
+    base = model.identity.model_copy(update={"name": model.identity.public_name})
+    note_location(base.name, model.identity.name)
     pure = len(adapted.methods) == 1 and not model.new_parameters()
     config = adapted.methods[0].peft_config() if pure or adapted.methods[0].needs_config else None
     with atomic_folder(folder) as scratch:
         write_tensors(scratch / (_PEFT_WEIGHTS if pure and config else _OWN_WEIGHTS), tensors)
         if config:
-            origin = {"base_model_name_or_path": model.identity.name, "revision": model.identity.revision}
+            origin = {"base_model_name_or_path": base.name, "revision": base.revision}
             write_json(scratch / _PEFT_CONFIG, config | origin)
         card = Card(
-            base=model.identity,
+            voicefit_version=metadata.version("voicefit"),
+            base=base,
             plan=adapted.plan,
             sites=tuple(site.path for method in adapted.methods for site in method.sites),
             quantization=quantization(adapted.plan),
@@ -107,10 +122,21 @@ def save_adapter(
             language=language,
             vocabulary=model.vocabulary,
             files={path.name: file_digest(path) for path in sorted(scratch.iterdir())},
-            recipe=dict(recipe),
+            recipe=_without_paths({**recipe, "base": base.name}),
             data_digest=data_digest,
+            strength=strength,
+            verdict=None,
         )
         write_card(scratch, card)
+
+
+def _without_paths(recipe: dict[str, Any]) -> dict[str, Any]:
+    """The target's file and an embedder's folder are the recipe's only other paths."""
+    select = dict(recipe.get("select", {}))
+    select.pop("target", None)
+    if Path(select.get("embedding", "")).expanduser().is_dir():
+        select.pop("embedding", None)
+    return recipe | ({"select": select} if select else {})
 
 
 def read_adapter(base: SpeechModel, folder: Path) -> tuple[Card, dict[str, Tensor], dict[str, Any]]:
@@ -122,6 +148,7 @@ def read_adapter(base: SpeechModel, folder: Path) -> tuple[Card, dict[str, Tenso
             f"{base.identity.name} has other weights ({base.identity.digest[:12]}). Give the base it was "
             "trained on, or leave the base out so that the adapter's own is loaded."
         )
+    note_location(card.base.name, base.identity.name)  # a base that has moved need be given only once
     tensors, _ = read_tensors(folder / (_PEFT_WEIGHTS if _PEFT_WEIGHTS in card.files else _OWN_WEIGHTS))
     if not all(tensor.float().sum().isfinite() for tensor in tensors.values()):
         raise damaged(folder, "it holds values that are not numbers")

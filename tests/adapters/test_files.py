@@ -1,7 +1,9 @@
 """An adapter loads whole and on its own base, or not at all."""
 
 import json
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -36,6 +38,19 @@ def test_another_base_of_the_same_shape_is_refused(adapter, tiny_base):
         Recognizer(tiny_base("whisper", seed=1), adapter)
 
 
+def test_a_base_in_a_folder_is_found_again_with_no_path_in_the_adapter(
+    adapter, tiny_base, tmp_path, monkeypatch
+):
+    assert not any(os.fsencode(Path(tiny_base()).parent) in path.read_bytes() for path in adapter.iterdir())
+    assert Recognizer(adapter=adapter).model.identity.name == tiny_base()
+    monkeypatch.setenv("VOICEFIT_CACHE", str(tmp_path / "another machine"))
+    with pytest.raises(VoicefitError, match="Give --base"):
+        Recognizer(adapter=adapter)
+    moved = shutil.copytree(tiny_base(), tmp_path / "moved")
+    Recognizer(moved, adapter)
+    assert Recognizer(adapter=adapter).model.identity.name == str(moved)
+
+
 def test_the_same_weights_in_other_files_are_the_same_base(adapter, tiny_base, tmp_path):
     copy = shutil.copytree(tiny_base(), tmp_path / "copy", ignore=shutil.ignore_patterns("*.safetensors"))
     WhisperForConditionalGeneration.from_pretrained(tiny_base()).save_pretrained(copy, max_shard_size="100KB")
@@ -50,7 +65,7 @@ def test_the_same_weights_in_other_files_are_the_same_base(adapter, tiny_base, t
         (lambda a: weights(a).write_bytes(weights(a).read_bytes()[:-1] + b"\x01"), "has changed"),
         (lambda a: (a / "voicefit.json").write_text("{"), "not a valid card"),
         (lambda a: (a / "voicefit.json").unlink(), "not a voicefit adapter"),
-        (lambda a: edit_card(a, format_version=2), "newer voicefit"),
+        (lambda a: edit_card(a, format_version=99), "newer voicefit"),
         (lambda a: edit_card(a, files={}), "is missing"),
     ],
 )

@@ -57,7 +57,9 @@ def test_a_speaker_and_the_base_give_the_recognisers_text(served, create, alone)
 
 def test_models_are_listed_and_retrieved(served):
     models = served.openai().models
-    assert [model.id for model in models.list()] == [served.context.base, "één stem"]
+    base, speaker = (model.id for model in models.list())
+    assert (base.startswith("local:whisper"), "/" in base, speaker) == (True, False, "één stem")
+    assert models.retrieve(served.context.base).id == base
     assert [models.retrieve(model.id) for model in models.list()] == models.list().data
     with pytest.raises(openai.NotFoundError):
         models.retrieve("nobody")

@@ -32,6 +32,7 @@ def adapter(tmp_path):
         (folder / "weights.safetensors").write_text(content)
         files = {"weights.safetensors": file_digest(folder / "weights.safetensors")}
         fixed = {"sites": (), "quantization": None, "language": None, "vocabulary": None, "recipe": {}}
+        fixed |= {"voicefit_version": "1", "strength": 1, "verdict": None}
         plan = resolve(Recipe())
         write_card(
             folder,

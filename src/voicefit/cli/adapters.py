@@ -8,6 +8,7 @@ import typer
 from rich.table import Table
 
 from voicefit.cli.console import err, out, print_json, printable
+from voicefit.cli.model_options import AcceptWorseOption
 from voicefit.cli.options import JsonOption
 from voicefit.errors import VoicefitError
 
@@ -24,11 +25,15 @@ def add(
     name: NameArgument,
     adapter: Annotated[Path, typer.Argument(help="An adapter's folder.")],
     store: StoreOption,
+    accept_worse: AcceptWorseOption = False,
     json: JsonOption = False,
 ) -> None:
     """Copy an adapter in as the speaker's next version, and make it live."""
+    from voicefit.store.card import read_card
     from voicefit.store.library import Library
 
+    if not accept_worse:
+        read_card(adapter).refuse_if_worse()
     library = Library(store)
     number = library.add(name, adapter)
     if json:

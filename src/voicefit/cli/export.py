@@ -7,6 +7,7 @@ import typer
 
 from voicefit.cli.console import out as stdout
 from voicefit.cli.console import print_json, printable
+from voicefit.cli.model_options import AcceptWorseOption
 from voicefit.cli.options import ChannelOption, ColumnOption, JsonOption, OverwriteOption, parse_columns
 from voicefit.cli.progress import ConsoleProgress
 
@@ -22,6 +23,7 @@ def export(
     base: Annotated[str | None, typer.Option(help="Where the adapter's base is, if it has moved.")] = None,
     column: ColumnOption = None,
     channel: ChannelOption = None,
+    accept_worse: AcceptWorseOption = False,
     overwrite: OverwriteOption = False,
     json: JsonOption = False,
 ) -> None:
@@ -37,6 +39,7 @@ def export(
         samples=samples,
         columns=columns,
         channel=channel,
+        accept_worse=accept_worse,
         overwrite=overwrite,
         progress=ConsoleProgress(),
     )

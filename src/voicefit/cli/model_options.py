@@ -33,6 +33,9 @@ WindowOption = Annotated[
         "--window", help="Whisper's window, short or full. Default: the adapter's; full without one."
     ),
 ]
+AcceptWorseOption = Annotated[
+    bool, typer.Option("--accept-worse", help="Take an adapter even if its run judged it worse.")
+]
 DEVICE_HELP, PRECISION_HELP = "auto, cpu, cuda, cuda:N or mps.", "auto, bf16 or fp32."
 DeviceOption = Annotated[str, typer.Option("--device", help=DEVICE_HELP)]
 PrecisionOption = Annotated[str, typer.Option("--precision", help=PRECISION_HELP)]

@@ -52,6 +52,7 @@ def export(
     samples: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
     channel: int | None = None,
+    accept_worse: bool = False,
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> Export:
@@ -63,6 +64,8 @@ def export(
         raise unknown("target", to, TARGETS)
     kind, adapter, folder = TARGETS[to], Path(adapter), Path(out).resolve()
     card = read_card(adapter)
+    if not accept_worse:
+        card.refuse_if_worse()
     moved = base is not None and str(base) != card.base.name
     checkpoint = find_checkpoint(str(base)) if moved else find_checkpoint(card.base.name, card.base.revision)
     family = family_of(checkpoint)

@@ -12,6 +12,7 @@ from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from
 
 from voicefit.errors import VoicefitError
 from voicefit.files import read_text
+from voicefit.store.card import base_location
 
 _SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.model"]
 _WEIGHTS = (["model.safetensors", "model-*.safetensors"], ["pytorch_model.bin", "pytorch_model-*.bin"])
@@ -51,6 +52,7 @@ class Checkpoint:
 
 def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     """Fetches no more than `config.json`, so that a request can be refused before the weights come."""
+    name = base_location(name)
     folder = Path(name).expanduser()
     if folder.is_dir():
         if not (folder / "config.json").is_file():

@@ -17,7 +17,7 @@ from voicefit.files import PARTIAL, writing
 from voicefit.serve.context import Context
 from voicefit.serve.errors import ApiError
 from voicefit.serve.uploads import read_form
-from voicefit.store.card import CARD_FILE
+from voicefit.store.card import CARD_FILE, read_card
 from voicefit.store.library import NoSuchSpeaker
 from voicefit.store.names import check_name
 
@@ -41,10 +41,10 @@ def router(context: Context) -> APIRouter:
         return library.describe(name)
 
     @routes.post("/v1/adapters/{name}", status_code=201)
-    async def add(request: Request, name: str) -> dict[str, Any]:
+    async def add(request: Request, name: str, accept_worse: bool = False) -> dict[str, Any]:
         name = check_name(name)
         async with read_form(request, context.limits, max_files=len(ADAPTER_FILES)) as form:
-            return await run_in_threadpool(_add, context, name, _files(form))
+            return await run_in_threadpool(_add, context, name, _files(form), accept_worse)
 
     @routes.post("/v1/adapters/{name}/rollback")
     def rollback(name: str) -> dict[str, Any]:
@@ -89,13 +89,15 @@ def _files(form: FormData) -> dict[str, IO[bytes]]:
     return files
 
 
-def _add(context: Context, name: str, files: Mapping[str, IO[bytes]]) -> dict[str, Any]:
+def _add(context: Context, name: str, files: Mapping[str, IO[bytes]], accept_worse: bool) -> dict[str, Any]:
     with writing(context.root), tempfile.TemporaryDirectory(prefix=PARTIAL, dir=context.root) as scratch:
         for file_name, file in files.items():
             Path(scratch, file_name).touch(0o600)
             with Path(scratch, file_name).open("wb") as copy:
                 shutil.copyfileobj(file, copy)
         try:
+            if not accept_worse:
+                read_card(Path(scratch)).refuse_if_worse("add ?accept_worse=true to the address")
             context.engine.add(name, Path(scratch))
         except WriteError:
             raise

@@ -20,7 +20,7 @@ def _no_words(name: str) -> Sequence[str]:
 @dataclass
 class Context:
     root: Path  # the store; a speaker's enrolment lies in `library.enrolment_folder(name)`
-    base: str  # a hub id or a folder's absolute path, which is also its id as a `model`
+    base: str  # a hub id or a folder's absolute path
     library: Library
     engine: "Engine"
     access: Access
@@ -29,3 +29,8 @@ class Context:
     precision: str = "auto"
     beam_size: int | None = None  # None: the model's default
     words_for: Callable[[str], Sequence[str]] = _no_words  # a speaker's personal words; called in a thread
+
+    @property
+    def base_id(self) -> str:
+        """The base's id as a `model`. It holds no path."""
+        return self.engine.base.identity.public_name

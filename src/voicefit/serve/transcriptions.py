@@ -87,13 +87,13 @@ def router(context: Context) -> APIRouter:
         speaker = context.access.caller(request).speaker
         live = context.library.all_live() if speaker is None else [context.library.live(speaker)]
         own = [_model(version.name, version.created) for version in live if version]
-        return {"object": "list", "data": [_model(context.base, 0), *own]}
+        return {"object": "list", "data": [_model(context.base_id, 0), *own]}
 
     @routes.get("/v1/models/{model:path}")
     def model(request: Request, model: str) -> dict[str, Any]:
         name = _speaker_named(context, context.access.caller(request), model)
         if name is None:
-            return _model(context.base, 0)
+            return _model(context.base_id, 0)
         if (version := context.library.live(name)) is None:
             raise _unknown(context, model)
         return _model(name, version.created)
@@ -107,7 +107,7 @@ def _model(name: str, created: int) -> dict[str, Any]:
 
 def _speaker_named(context: Context, caller: Caller, model: str) -> str | None:
     """None for the base. To a speaker, everyone else's name is unknown, whether or not it exists."""
-    if model == context.base:
+    if model in (context.base_id, context.base):
         return None
     with suppress(VoicefitError):
         if caller.reaches(name := check_name(model)):
@@ -119,7 +119,7 @@ def _unknown(context: Context, model: str) -> ApiError:
     return ApiError(
         404,
         f"The model {model[:200]!r} does not exist. Give the name of a speaker who has an adapter, or "
-        f"{context.base!r} for the base. GET /v1/models lists them.",
+        f"{context.base_id!r} for the base. GET /v1/models lists them.",
         "model_not_found",
         "model",
     )

@@ -1,29 +1,61 @@
-"""The adapter card: everything needed to rebuild an adapter on the right base, and no transcript."""
+"""The adapter card: everything needed to rebuild an adapter on the right base, and no transcript or path."""
 
 import json
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PurePath
 from typing import Any, Literal
 
 from pydantic import ValidationError
 
 from voicefit.errors import VoicefitError
-from voicefit.files import file_digest, read_text, write_json
+from voicefit.files import cache_folder, file_digest, json_digest, read_text, write_json, write_text
 from voicefit.recipe import Plan, Window
 from voicefit.recipe.settings import Settings
 
 CARD_FILE = "voicefit.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_LOCAL = "local:"  # begins the public name of a base that is a folder
 
 
 class BaseIdentity(Settings):
-    name: str  # a hub id, or a folder's absolute path
+    name: str  # a hub id, a folder's absolute path, or that folder's public name
     revision: str | None
     family: str
     digest: str  # of the weights, whatever files they came in
 
+    @property
+    def public_name(self) -> str:
+        """A path often holds a person's name, so it stays on the machine."""
+        path = PurePath(self.name)
+        return f"{_LOCAL}{path.name}-{self.digest[:8]}" if path.is_absolute() else self.name
+
+
+def note_location(name: str, location: str) -> None:
+    """Lets `base_location` find a base by its public name, on this machine."""
+    if name.startswith(_LOCAL) and PurePath(location).is_absolute():
+        with suppress(VoicefitError, OSError):  # with no cache, the user gives --base
+            if not (_location_file(name).is_file() and Path(base_location(name)).is_dir()):
+                write_text(_location_file(name), location)
+
+
+def base_location(name: str) -> str:
+    """The folder that a public name stands for. Any other name is its own location."""
+    if not name.startswith(_LOCAL):
+        return name
+    if not _location_file(name).is_file():
+        raise VoicefitError(
+            f"The base {name} is a folder, and this machine has no note of where. Give --base with its path."
+        )
+    return read_text(_location_file(name))
+
+
+def _location_file(name: str) -> Path:
+    return cache_folder() / "bases" / json_digest(name)
+
 
 class Card(Settings):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
+    voicefit_version: str
     base: BaseIdentity
     plan: Plan
     sites: tuple[str, ...]
@@ -34,6 +66,15 @@ class Card(Settings):
     files: dict[str, str]  # name: SHA-256
     recipe: dict[str, Any]  # a record only: loading does not read it
     data_digest: str
+    strength: float  # the share of the trained change that the weights hold
+    verdict: Literal["better", "inconclusive", "worse"] | None  # None: not judged at this strength
+
+    def refuse_if_worse(self, cure: str = "add --accept-worse") -> None:
+        if self.verdict == "worse":
+            raise VoicefitError(
+                "This adapter was judged worse: in its run's test it made more errors than what it was to "
+                f"replace. Keep using that or, to take this one anyway, {cure}."
+            )
 
 
 def write_card(folder: Path, card: Card) -> None:
@@ -60,8 +101,8 @@ def _read_card(folder: Path) -> Card:
         values = json.loads(read_text(path))
         if values["format_version"] > FORMAT_VERSION:
             raise VoicefitError(f"{folder} was written by a newer voicefit. Upgrade voicefit to open it.")
-        card = Card.model_validate(values)
-    except (ValueError, ValidationError, KeyError, TypeError) as error:
+        card = Card.model_validate(_from_format_1(values) if values["format_version"] == 1 else values)
+    except (ValueError, ValidationError, KeyError, TypeError, AttributeError) as error:
         raise damaged(folder, f"{CARD_FILE} is not a valid card") from error
     if not any(name.endswith(".safetensors") for name in card.files):
         raise damaged(folder, f"the name of its weights is missing from {CARD_FILE}")
@@ -71,6 +112,11 @@ def _read_card(folder: Path) -> Card:
         if file_digest(folder / name) != digest:
             raise damaged(folder, f"{name} has changed since it was saved")
     return card
+
+
+def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:
+    strength = values["recipe"].get("strength", 1.0)
+    return values | {"format_version": 2, "voicefit_version": "0.1.0", "strength": strength, "verdict": None}
 
 
 def damaged(folder: Path, reason: str) -> VoicefitError:

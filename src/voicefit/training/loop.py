@@ -71,7 +71,7 @@ def train(
                     penalty.backward()
             if step == 1:
                 _require_gradients(weights)
-            norm = float(torch.nn.utils.clip_grad_norm_(weights.values(), _MAX_GRADIENT_NORM, foreach=True))
+            norm = float(torch.nn.utils.clip_grad_norm_(weights.values(), _MAX_GRADIENT_NORM))
             if not math.isfinite(loss + norm):
                 raise VoicefitError(
                     f"The loss became NaN or infinite at step {step}, so training stopped and no adapter was "
