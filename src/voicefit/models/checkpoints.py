@@ -1,21 +1,37 @@
 """Finding a base's files, in a folder or on the hub. One that is on disk needs no network."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import httpx2
-from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
+from huggingface_hub import get_cached_repo_tree, hf_hub_download, snapshot_download, try_to_load_from_cache
+from huggingface_hub.errors import CachedRepoTreeNotFoundError, GatedRepoError, RepositoryNotFoundError
 
 from voicefit.errors import VoicefitError
 from voicefit.files import read_text
 from voicefit.store.card import base_location
 
-_SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.model"]
-_WEIGHTS = (["model.safetensors", "model-*.safetensors"], ["pytorch_model.bin", "pytorch_model-*.bin"])
+# What Transformers reads besides the weights. A repository may hold much else: MMS has thousands of files.
+_SMALL_FILES = (
+    "*config.json",
+    "tokenizer*",
+    "vocab.*",
+    "merges.txt",
+    "added_tokens.json",
+    "special_tokens_map.json",
+    "normalizer.json",
+    "chat_template.*",
+)
+_WEIGHTS = (
+    ("model.safetensors", "model.safetensors.index.json", "model-*.safetensors"),
+    ("pytorch_model.bin", "pytorch_model.bin.index.json", "pytorch_model-*.bin"),
+)
+_LOG_IN = "log in with `hf auth login` (or set HF_TOKEN)"
 
 
 @dataclass(frozen=True)
@@ -26,28 +42,47 @@ class Checkpoint:
 
     @property
     def config(self) -> dict[str, Any]:
-        path = self.folder / "config.json"
-        try:
-            return dict(json.loads(read_text(path)))
-        except (ValueError, TypeError) as error:
-            raise VoicefitError(f"{path} is damaged. Download or copy the base again.") from error
+        return _read_object(self.folder / "config.json")
+
+    @property
+    def generation_config(self) -> dict[str, Any]:
+        path = self.folder / "generation_config.json"
+        return _read_object(path) if path.is_file() else {}
 
     def with_weights(self) -> "Checkpoint":
         """The same checkpoint, downloaded whole if it is not yet."""
-        if self.revision is not None and not self._is_whole():
+        if self.revision is not None:
             with _explained(self.name):
-                for weights in _WEIGHTS:
-                    if not _has_weights(self.folder) or weights is _WEIGHTS[0]:
-                        snapshot_download(
-                            self.name, revision=self.revision, allow_patterns=_SMALL_FILES + weights
-                        )
+                # One by one in this thread: a pool's threads would download on after Ctrl-C.
+                for file in self._missing_files():
+                    hf_hub_download(self.name, file, revision=self.revision)
         return self
 
-    def _is_whole(self) -> bool:
+    def _missing_files(self) -> list[str]:
+        """By the hub's list of files, which its cache keeps. So a download that was killed anywhere goes on."""
+        try:
+            listed = get_cached_repo_tree(self.name, revision=self.revision)
+        except CachedRepoTreeNotFoundError:
+            if self._looks_whole():  # another program downloaded it, file by file
+                return []
+            snapshot_download(self.name, revision=self.revision, allow_patterns=["config.json"])
+            listed = get_cached_repo_tree(self.name, revision=self.revision)
+
+        def matching(patterns: Sequence[str]) -> list[str]:
+            on_top = (file.path for file in listed if "/" not in file.path)
+            return [name for name in on_top if any(fnmatchcase(name, pattern) for pattern in patterns)]
+
+        wanted = matching(_SMALL_FILES)
+        if not _has_weights(self.folder):
+            wanted += next(filter(None, map(matching, _WEIGHTS)), [])
+        return [name for name in wanted if not (self.folder / name).is_file()]
+
+    def _looks_whole(self) -> bool:
         kinds = self.config.get("architectures") or [""]
         headless = kinds[0].endswith(("Model", "ForPreTraining", "ForXVector"))  # and so with no tokenizer
-        needed = ["*processor_config.json", *([] if headless else ["tokenizer*"])]
-        return _has_weights(self.folder) and all(any(self.folder.glob(name)) for name in needed)
+        has_tokenizer = any((self.folder / name).is_file() for name in ("tokenizer.json", "vocab.json"))
+        has_extractor = any(self.folder.glob("*processor_config.json"))
+        return _has_weights(self.folder) and has_extractor and (headless or has_tokenizer)
 
 
 def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
@@ -61,11 +96,7 @@ def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     if folder.is_absolute() or name.startswith(".") or name.count("/") > 1:
         raise VoicefitError(f"The base folder {name} does not exist. Give --base with where it is now.")
     with _explained(name):
-        cached = try_to_load_from_cache(name, "config.json", revision=revision)
-        if isinstance(cached, str):
-            folder = Path(cached).parent
-        else:
-            folder = Path(str(snapshot_download(name, revision=revision, allow_patterns=["config.json"])))
+        folder = _hub_file(name, "config.json", revision).parent
     return Checkpoint(name, folder.name, folder)
 
 
@@ -76,8 +107,19 @@ def find_file(name: str, file: str) -> Path:
             raise VoicefitError(f"The folder {name} has no {file}. Check the path.")
         return folder / file
     with _explained(name):
-        cached = try_to_load_from_cache(name, file)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(name, file))
+        return _hub_file(name, file)
+
+
+def _hub_file(name: str, file: str, revision: str | None = None) -> Path:
+    cached = try_to_load_from_cache(name, file, revision=revision)
+    return Path(cached if isinstance(cached, str) else hf_hub_download(name, file, revision=revision))
+
+
+def _read_object(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(read_text(path)))
+    except (ValueError, TypeError) as error:
+        raise VoicefitError(f"{path} is damaged. Download or copy the base again.") from error
 
 
 def _has_weights(folder: Path) -> bool:
@@ -94,8 +136,17 @@ def _explained(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, httpx2.HTTPError) as error:
+        if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
+            raise VoicefitError(
+                f"The model {name!r} is gated. Accept its terms at https://huggingface.co/{name}, "
+                f"and {_LOG_IN} as that user."
+            ) from error
+        is_unseen = isinstance(error, RepositoryNotFoundError)
+        cure = (
+            f"If it is private, {_LOG_IN}." if is_unseen else "Check the connection and the free disk space."
+        )
         raise VoicefitError(
             f"The model {name!r} is not a folder, and could not be fetched from the Hugging Face hub "
             f"({(str(error).strip() or repr(error)).splitlines()[0]}). "
-            "Check its name, the connection and the free disk space."
+            f"Check its name. {cure}"
         ) from error

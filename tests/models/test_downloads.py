@@ -1,0 +1,161 @@
+"""Fetching a base, from a mock of the hub on loopback."""
+
+import hashlib
+import json
+import signal
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+import pytest
+from huggingface_hub import constants
+
+from voicefit.errors import VoicefitError
+from voicefit.models import checkpoints
+from voicefit.models.checkpoints import find_checkpoint
+
+NAME, COMMIT = "example/model", "c" * 40
+NEEDED = {
+    "config.json": b'{"architectures": ["WhisperForConditionalGeneration"]}',
+    "model.safetensors.index.json": b'{"weight_map": {"a": "model-1.safetensors", "b": "model-2.safetensors"}}',
+    "model-1.safetensors": b"first weights",
+    "model-2.safetensors": b"second weights",
+    "preprocessor_config.json": b"extractor",
+    "generation_config.json": b"generation",
+    "tokenizer.json": b"tokenizer",
+    "tokenizer_config.json": b"its settings",
+    "merges.txt": b"merges",
+}
+UNNEEDED = {
+    "pytorch_model.bin": b"a pickle",
+    "vocabs/nld.txt": b"one of a thousand",
+    "old/config.json": b"{}",
+}
+
+
+class Hub(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Answer)
+        self.url, self.files = f"http://127.0.0.1:{self.server_port}", NEEDED | UNNEEDED
+        self.asked, self.refusal, self.stalls_on = [], None, None
+        self.stalled, self.ended = threading.Event(), threading.Event()
+
+
+class Answer(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub, path = self.server, urlsplit(self.path).path
+        hub.asked.append(path)
+        if path.startswith(f"/api/models/{NAME}/tree/"):
+            rows = [{"type": "file", "path": n, "size": len(b), "oid": oid(b)} for n, b in hub.files.items()]
+            return self.send(200, json.dumps(rows).encode())
+        if path.startswith(f"/api/models/{NAME}/revision/"):
+            return self.send(200, json.dumps({"id": NAME, "sha": COMMIT}).encode())
+        if hub.refusal or not path.startswith(f"/{NAME}/resolve/"):
+            status, code = hub.refusal or (404, "RepoNotFound")
+            return self.send(status, b"{}", {"X-Error-Code": code})
+        name = path.split("/", 5)[5]
+        headers = {"ETag": f'"{oid(hub.files[name])}"', "X-Repo-Commit": COMMIT}
+        self.send(200, hub.files[name], headers, stalls=name == hub.stalls_on)
+
+    do_HEAD = do_GET
+
+    def send(self, status, body, headers=None, stalls=False):
+        self.send_response(status)
+        for key, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(key, value)
+        self.end_headers()
+        if self.command == "GET" and stalls:
+            self.server.stalled.set()
+            self.server.ended.wait()
+        elif self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def oid(content):
+    return hashlib.sha1(content).hexdigest()
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    with Hub() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        settings = {
+            "HF_HUB_CACHE": str(tmp_path),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_TELEMETRY": True,
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+        }
+        for name, value in settings.items():
+            monkeypatch.setenv(name, str(value))
+            monkeypatch.setattr(constants, name, value)
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", server.url)
+        yield server
+        server.ended.set()
+        server.shutdown()
+
+
+def fetched():
+    folder = find_checkpoint(NAME).with_weights().folder
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_only_what_is_needed_is_fetched_and_only_once(hub):
+    assert [path.name for path in find_checkpoint(NAME).folder.iterdir()] == ["config.json"]
+    assert fetched() == NEEDED
+    hub.asked.clear()
+    assert fetched() == NEEDED
+    assert not hub.asked
+
+
+def test_a_base_with_no_safetensors_gets_its_other_weights(hub):
+    hub.files = {name: content for name, content in hub.files.items() if "safetensors" not in name}
+    assert "pytorch_model.bin" in fetched()
+
+
+@pytest.mark.parametrize("lost", NEEDED)
+def test_a_download_is_completed_whichever_file_it_was_killed_before(lost, hub):
+    (find_checkpoint(NAME).with_weights().folder / lost).resolve().unlink()
+    assert fetched() == NEEDED
+
+
+def test_ctrl_c_stops_a_download_and_the_next_command_completes_it(hub):
+    hub.stalls_on = "model-2.safetensors"
+    code = (  # as in a terminal, even where this process was told to ignore the signal
+        "import runpy, signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+        f"runpy.run_path({checkpoints.__file__!r})['find_checkpoint']({NAME!r}).with_weights()"
+    )
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE, text=True) as child:
+        try:
+            assert hub.stalled.wait(300)
+            child.send_signal(signal.SIGINT)
+            assert "KeyboardInterrupt" in child.communicate(timeout=120)[1]
+        finally:
+            child.kill()
+    hub.stalls_on = None
+    assert fetched() == NEEDED
+
+
+@pytest.mark.parametrize("has_config", [False, True])
+@pytest.mark.parametrize(
+    ("refusal", "message"),
+    [
+        ((401, "GatedRepo"), "is gated. Accept its terms .* `hf auth login`"),
+        ((403, "GatedRepo"), "is gated. Accept its terms .* `hf auth login`"),
+        ((401, "RepoNotFound"), "Check its name. If it is private, log in"),
+    ],
+)
+def test_a_model_that_needs_an_account_says_to_log_in(refusal, message, has_config, hub):
+    if has_config:
+        find_checkpoint(NAME)
+    hub.refusal = refusal
+    with pytest.raises(VoicefitError, match=message):
+        fetched()
