@@ -2,6 +2,8 @@ import json
 import signal
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 from tiny.corpus import read_rows, write_corpus, write_rows
@@ -36,6 +38,12 @@ def adapted(command, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     result = run(*command, "--out", folder, "--json")
     return folder, json.loads(result.stdout), result.stderr
+
+
+def test_the_version_is_the_packages():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    result = run("--version")
+    assert (result.exit_code, result.stdout) == (0, f"voicefit {project['version']}\n")
 
 
 def test_adapt_prints_one_json_object_and_its_progress_apart(adapted):

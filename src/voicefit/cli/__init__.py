@@ -1,7 +1,9 @@
 """The `voicefit` command. A command imports what it needs when it runs, so that `--help` starts at once."""
 
+import importlib.metadata
 import io
 import sys
+from typing import Annotated
 
 import typer
 
@@ -44,6 +46,21 @@ for command in (
 ):
     app.command(cls=adapt.AdaptCommand if command is adapt.adapt else None)(command)
 app.add_typer(adapters.app, name="adapters")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"voicefit {importlib.metadata.version('voicefit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
