@@ -8,6 +8,7 @@ from tiny import wav2vec2
 from transformers import AutoTokenizer, GenerationConfig
 
 from voicefit.exporting import export
+from voicefit.models import DecodeOptions, load_model
 
 
 @pytest.mark.parametrize(
@@ -74,3 +75,20 @@ def test_new_rows_do_not_collide_with_tokens_that_the_old_head_lacks(make_adapte
     tokenizer.save_pretrained(base)
     export(make_adapter(str(base), text="É"), "transformers", tmp_path / "out", samples=samples)
     assert AutoTokenizer.from_pretrained(tmp_path / "out").get_vocab()["É"] == len(wav2vec2.SYMBOLS)
+
+
+@pytest.mark.parametrize(
+    ("listed", "kept"),
+    [([[0, 1]], [[0, 1]]), ([[0, 1], [3, 0]], [[1, 0], [1, 1]]), ([[1, 5]], [[1, 0], [1, 1]])],
+)
+def test_word_times_need_no_head_that_a_distilled_whisper_has_lost(
+    listed, kept, make_adapter, samples, tmp_path
+):
+    base, clip = tiny.build("whisper", tmp_path / "base"), tiny.babble(0.6)
+    path = base / "generation_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"alignment_heads": listed}))
+    assert load_model(str(base)).decode([clip], DecodeOptions("en", word_times=True))[0].words
+    folder = export(
+        make_adapter(str(base)), "transformers", tmp_path / "out", base=base, samples=samples
+    ).folder
+    assert GenerationConfig.from_pretrained(folder).alignment_heads == kept

@@ -82,6 +82,7 @@ class SpeechModel(ABC):
     takes_prompt: ClassVar[bool] = False
     default_beam_size: ClassVar[int] = 1  # wider only in a family where that has measured better
     can_decode: bool = True  # False for a base that has yet to be trained to write any text
+    language: str | None = None  # that the base is set to write: the default, in place of detection
     max_clip_s: float = 30.0
     frames_per_s: float = 50.0  # in the encoder's layers
     refresh_steps: int = 1  # training steps between calls of `refresh`

@@ -18,7 +18,7 @@ def checked_options(
     prompt: str = "",
     temperature: float = 0.0,
 ) -> DecodeOptions:
-    """A `language` of None or "auto" is detected. A `beam_size` of None is the model's default."""
+    """A `language` or `beam_size` of None is the model's default. "auto", or no default, detects the language."""
     if temperature:
         beam_size = 1  # a text is either drawn by chance or searched for
     elif beam_size is None:
@@ -32,7 +32,7 @@ def checked_options(
             f"Only Whisper reads a prompt, and {model.identity.name} is not one. Leave it out, or give its "
             "names and terms as words to favour."
         )
-    code = asked_language(language)
+    code = model.language if language is None else asked_language(language)
     favoured = tuple(word.strip() for word in words if word.strip())
     options = DecodeOptions(
         code, beam_size, favoured, word_times, prompt=prompt.strip(), temperature=temperature

@@ -68,7 +68,7 @@ class Recognizer:
         channel: int | None = None,
         prompt: str = "",
     ) -> Transcript:
-        """Any length. `language` is the adapter's unless given; "auto", or a bare base, detects it."""
+        """Any length. `language` defaults to the adapter's or a tuned base's own; "auto" detects it."""
         options = self.options(language, beam_size, words, word_times, prompt)
         return Transcript.of(self.stream(audio, options, channel))
 
@@ -107,7 +107,7 @@ class Recognizer:
     ) -> DecodeOptions:
         """Checked options for `stream`."""
         if language is None and self.card is not None:
-            language = self.card.language
+            language = self.card.language or "auto"
         return checked_options(self.model, language, beam_size, words, word_times, prompt)
 
     def _bind(self, adapter: str | Path | None) -> None:

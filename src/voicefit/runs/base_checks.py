@@ -27,7 +27,7 @@ def check_with_base(
     result = check_corpora(corpora, Rules(model), on_progress)
     checked, labelled = [], list[Utterance]()
     for corpus in result.corpora:
-        spoken = in_language(corpus, code, overrule=code is not None)
+        spoken = in_language(corpus, code or model.language, overrule=code is not None)
         trained = fitted(model, restyled(spoken, "auto"))
         refused = {fault.utterance_id for fault in trained.faults if fault.severity == "error"}
         refused -= {fault.utterance_id for fault in corpus.faults if fault.kind == "duplicate-id"}

@@ -157,7 +157,11 @@ def _with_languages(
 
     asked = asked_language(recipe.language)
     rows = [utterance for corpus in corpora if corpus.role == "train" for utterance in corpus.utterances]
-    language = asked or language_of(rows, "the training data", "give --language")
+    if model.language and not recipe.language and not named_language(rows):  # "auto" always detects
+        language: str | None = model.language
+        notes.append(f"The language is the base's own, {language!r}. If that is wrong, give --language.")
+    else:
+        language = asked or language_of(rows, "the training data", "give --language")
     filled = [
         in_language(
             corpus, language_of(corpus.utterances, corpus.path.name, "give it a language column"), False

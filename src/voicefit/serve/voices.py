@@ -118,7 +118,8 @@ class Voices:
             self._store(version, states)
         view.restore_derived(states)
         self._metrics.loads.inc()
-        return Voice(view, card.language, size_bytes + sum(t.nbytes for t in states.values()) + _TREE_BYTES)
+        size_bytes += sum(tensor.nbytes for tensor in states.values()) + _TREE_BYTES
+        return Voice(view, card.language or "auto", size_bytes)
 
     def _stored(self, version: Version) -> dict[str, Tensor] | None:
         if not self._base.has_window:

@@ -29,7 +29,9 @@ class PortableQwen(Portable[Qwen3ASR]):
         banned = [id_ for id_ in (*tokenizer.added_tokens_decoder, *unused) if id_ not in ends]
 
         def listen(clip: Samples, language: str | None) -> str:
-            inputs = processor.apply_transcription_request(clip, language)
+            inputs = processor.apply_transcription_request(
+                clip, language and self.model.tokens.code(language)
+            )
             if language is None:  # voicefit heard none, and went on from there
                 tag = torch.tensor([self.model.tokens.tag(None)])
                 inputs["input_ids"] = torch.cat([inputs["input_ids"], tag], dim=1)
@@ -41,7 +43,7 @@ class PortableQwen(Portable[Qwen3ASR]):
         return listen
 
     def stock_notes(self) -> list[str]:
-        language = f", {self.language!r}" if self.language else ""
+        language = f", {self.model.tokens.code(self.language)!r}" if self.language else ""
         return [
             "Qwen3-ASR takes its language in the request, which the speech pipeline cannot make. Call "
             f"model.generate(**processor.apply_transcription_request(audio{language}))."

@@ -12,6 +12,7 @@ from transformers.models.qwen3_asr.processing_qwen3_asr import LANGUAGE_CODE_TO_
 
 from voicefit.errors import VoicefitError
 from voicefit.text import is_unspaced
+from voicefit.text.languages import spelling_in
 
 LANGUAGES = sorted(LANGUAGE_CODE_TO_NAME)
 
@@ -43,12 +44,16 @@ class Tokens:
 
     def tag(self, language: str | None) -> list[int]:
         """None gives `language None`, which the base writes when it hears no speech."""
-        if language not in self._tags:
+        return self._tags[None if language is None else self.code(language)]
+
+    def code(self, language: str) -> str:
+        """As Qwen3-ASR spells it."""
+        if (code := spelling_in(LANGUAGES, language)) is None:
             raise VoicefitError(
                 f"The base {self._base} does not know the language {language!r}. Choose another base, or give "
                 f"--language with the nearest that it knows: {', '.join(LANGUAGES)}."
             )
-        return self._tags[language]
+        return code
 
     def name(self, language: str | None) -> list[int]:
         """The tag, after `tag_start`."""

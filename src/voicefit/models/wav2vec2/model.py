@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ from transformers import AutoModelForCTC, Wav2Vec2CTCTokenizer, Wav2Vec2FeatureE
 from voicefit.audio import SAMPLE_RATE, Samples
 from voicefit.errors import VoicefitError
 from voicefit.models.alphabet import Alphabet
-from voicefit.models.base import Example, find_sites
+from voicefit.models.base import DecodeOptions, Example, find_sites
 from voicefit.models.checkpoints import Checkpoint
 from voicefit.models.compute import Compute
 from voicefit.models.ctc import CtcModel
@@ -20,6 +20,7 @@ from voicefit.models.packing import Packing
 from voicefit.models.wav2vec2 import encoder
 from voicefit.models.weights import freeze, identify, load_network, reading
 from voicefit.sites import Part, Role, Site
+from voicefit.text.languages import language_code, spelling_in
 
 _ROLES: dict[str, Role] = {
     "attention.q_proj": "query",
@@ -59,9 +60,9 @@ class Wav2Vec2(CtcModel):
             if extractor.sampling_rate != SAMPLE_RATE:
                 raise ValueError(f"it takes audio at {extractor.sampling_rate} Hz, not {SAMPLE_RATE}.")
             if model.can_decode:
-                model.alphabet = _read_alphabet(
-                    checkpoint, network.config.vocab_size, network.config.pad_token_id
-                )
+                tokenizer = _read_tokenizer(checkpoint)
+                model.alphabet = _read_alphabet(checkpoint, tokenizer, network.config)
+                model.language = tokenizer.target_lang and language_code(tokenizer.target_lang)
             else:
                 model.alphabet = Alphabet(("", " "), blank=0)
                 network.lm_head = torch.nn.Linear(network.config.hidden_size, len(model.alphabet.own))
@@ -77,6 +78,17 @@ class Wav2Vec2(CtcModel):
 
     def part_of(self, parameter: str) -> Part | None:
         return None if any(name in parameter for name in _NEVER_TRAINED) else "encoder"
+
+    def check_options(self, options: DecodeOptions) -> None:
+        """MMS has weights for each language, and a checkpoint holds one set. An adapter may have taught it more."""
+        asked, is_base = options.language, self.network is self.frozen_network
+        if is_base and asked and self.language and not spelling_in([self.language], asked):
+            raise VoicefitError(
+                f"The base {self.identity.name} holds MMS's weights for the language {self.language!r}, not for "
+                f"{asked!r}. Save a copy with that language's weights, and give its folder as --base: "
+                'see "MMS" in docs/methods.md.'
+            )
+        super().check_options(options)
 
     def frame_count(self, samples: int) -> int:
         config = self.network.config
@@ -96,10 +108,15 @@ class Wav2Vec2(CtcModel):
         return wave.to(self.compute.device)
 
 
-def _read_alphabet(checkpoint: Checkpoint, rows: int, blank: int) -> Alphabet:
+def _read_tokenizer(checkpoint: Checkpoint) -> Any:
     if not (checkpoint.folder / "vocab.json").is_file():
         raise ValueError("it has no vocab.json.")
-    alphabet = Alphabet.of_tokenizer(Wav2Vec2CTCTokenizer.from_pretrained(checkpoint.folder), rows, blank)
+    return Wav2Vec2CTCTokenizer.from_pretrained(checkpoint.folder)
+
+
+def _read_alphabet(checkpoint: Checkpoint, tokenizer: Any, config: Any) -> Alphabet:
+    rows = config.vocab_size
+    alphabet = Alphabet.of_tokenizer(tokenizer, rows, config.pad_token_id)
     if sum(len(symbol) > 1 for symbol in alphabet.own) > rows / 4:
         raise VoicefitError(
             f"The base {checkpoint.name} writes phonemes or subwords, and voicefit trains this family on "

@@ -55,6 +55,7 @@ class Whisper(SpeechModel):
         with reading(checkpoint):
             tokenizer = WhisperTokenizer.from_pretrained(checkpoint.folder)
             model.tokens = Tokens(tokenizer, network.generation_config, network.config, checkpoint.name)
+            model.language = model.tokens.own_language(checkpoint)
         extractor = WhisperFeatureExtractor(feature_size=network.config.num_mel_bins)
         model._filters = torch.from_numpy(extractor.mel_filters).float().T
         for stack, kind in ((network.model.encoder, EncoderLayer), (network.model.decoder, DecoderLayer)):

@@ -12,6 +12,7 @@ from voicefit.models.portable import Graphs, Listener, Portable, stock_pipeline
 from voicefit.models.search import token_bound
 from voicefit.models.whisper.graphs import decoder_graph, encoder_graph
 from voicefit.models.whisper.model import Whisper
+from voicefit.models.whisper.timing import alignment_heads
 
 
 class PortableWhisper(Portable[Whisper]):
@@ -27,11 +28,12 @@ class PortableWhisper(Portable[Whisper]):
         generation.begin_suppress_tokens = [tokens.blank, tokens.end]
         generation.no_timestamps_token_id, generation.is_multilingual = prompt[-1], tokens.multilingual
         generation.forced_decoder_ids = network.config.forced_decoder_ids = None
+        generation.alignment_heads = [list(head) for head in alignment_heads(network)]
         generation._from_model_config = False  # or loading drops Whisper's own settings
         if tokens.multilingual:
             generation.lang_to_id = {f"<|{code}|>": id_ for code, id_ in tokens.languages.items()}
             generation.task_to_id = {"translate": prompt[2] - 1, "transcribe": prompt[2]}
-            generation.language = self.language and f"<|{self.language}|>"
+            generation.language = self.language and f"<|{tokens.code(self.language)}|>"
             generation.task = "transcribe"
         network.save_pretrained(folder)
         self._tokenizer().save_pretrained(folder)
@@ -56,7 +58,7 @@ class PortableWhisper(Portable[Whisper]):
         freed = model.vocabulary or ()
         decoding = {
             "kind": "whisper",
-            "language": self.language,
+            "language": self.language and tokens.code(self.language),
             "prompts": {code: tokens.prompt(code) for code in tokens.languages},
             "end": tokens.end,
             "banned": [id_ for symbol, id_ in tokens.symbols.items() if symbol not in freed],

@@ -16,6 +16,17 @@ from voicefit.models.whisper.layers import KeysValues
 from voicefit.models.word_times import monotonic_starts
 
 
+def alignment_heads(network: Any) -> list[tuple[int, int]]:
+    """Each as (layer, head). A distilled base often keeps its teacher's list, which then says nothing of it."""
+    layers, width = network.config.decoder_layers, network.config.decoder_attention_heads
+    listed = [
+        (layer, head) for layer, head in getattr(network.generation_config, "alignment_heads", None) or ()
+    ]
+    if listed and all(layer < layers and head < width for layer, head in listed):
+        return listed
+    return [(layer, head) for layer in range(layers // 2, layers) for head in range(width)]
+
+
 def token_spans_s(
     network: Any,
     prompt: Sequence[int],
@@ -24,17 +35,10 @@ def token_spans_s(
     bias: Tensor | None,
     samples: int,
 ) -> list[tuple[float, float]]:
-    config, queries = network.config, list[Tensor]()
+    queries: list[Tensor] = []
     inputs = torch.tensor([[*prompt, *tokens]], device=audio[0].keys.device)
     run_decoder(network.model.decoder, inputs, audio, bias, queries=queries)
-    upper_half = [
-        (layer, head)
-        for layer in range(config.decoder_layers // 2, config.decoder_layers)
-        for head in range(config.decoder_attention_heads)
-    ]
-    heads = getattr(network.generation_config, "alignment_heads", None)
-    if not heads or max(layer for layer, _ in heads) >= config.decoder_layers:
-        heads = upper_half
+    heads = alignment_heads(network)
     frames = max(1, samples // SAMPLES_PER_POSITION)
     asked = torch.stack([queries[layer][0, head] for layer, head in heads])
     keys = torch.stack([audio[layer].keys[0, head, :frames] for layer, head in heads])

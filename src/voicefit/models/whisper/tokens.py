@@ -3,7 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
+
 from voicefit.errors import VoicefitError
+from voicefit.models.checkpoints import Checkpoint
+from voicefit.text.languages import spelling_in
 
 
 class Tokens:
@@ -42,12 +46,31 @@ class Tokens:
         """What goes before the prompt to say that `text` came before the clip: as much of its end as fits."""
         return [self._previous, *self.encode(text)[-self.context_room :]] if text else []
 
-    def prompt(self, language: str | None) -> list[int]:
-        if language is not None and language not in self.languages:
+    def code(self, language: str) -> str:
+        """As Whisper spells it."""
+        if (code := spelling_in(self.languages, language)) is None:
             raise VoicefitError(
                 f"The base {self._base} does not know the language {language!r}. Choose another base, or give "
                 f"--language with the nearest that it knows: {', '.join(self.languages)}."
             )
+        return code
+
+    def prompt(self, language: str | None) -> list[int]:
+        tag = self.languages[self.code(language or "en")]
         if not self.multilingual:
             return [self.start, self._no_timestamps]
-        return [self.start, self.languages[language or "en"], self._transcribe, self._no_timestamps]
+        return [self.start, tag, self._transcribe, self._no_timestamps]
+
+    def own_language(self, checkpoint: Checkpoint) -> str | None:
+        """The one that a tuned base is set to write. From its files, since loading drops the older settings."""
+        generation = checkpoint.generation_config
+        if isinstance(named := generation.get("language"), str):  # "dutch", "nl" or "<|nl|>"
+            name = named.lower().strip("<|>")
+            return spelling_in(self.languages, TO_LANGUAGE_CODE.get(name, name))
+        codes = {id_: code for code, id_ in self.languages.items()}
+        if generation.get("task"):  # Transformers then passes over the older setting
+            return None
+        if not (forced := generation.get("forced_decoder_ids")):
+            forced = checkpoint.config.get("forced_decoder_ids") or ()
+            del codes[self.languages["en"]]  # OpenAI's config.json forces English in every multilingual base
+        return next((codes[id_] for _, id_ in forced if id_ in codes), None)
