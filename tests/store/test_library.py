@@ -188,3 +188,26 @@ def test_delete_says_that_recordings_remain_and_their_owner_can_still_reach_them
     token = Tokens(library.root).issue("one")
     assert "recordings and training runs remain" in run(library, "delete", "one").stderr
     assert Tokens(library.root).speaker_of(token) == "one"
+
+
+def test_a_version_can_be_kept_without_going_live_and_any_can_be_chosen(library, adapter):
+    library.add("anna", adapter("one"), live=False)
+    assert (library.live("anna"), library.names(), library.damaged()) == (None, ["anna"], [])
+    assert "none" in run(library, "list").stdout
+    with pytest.raises(VoicefitError, match="cannot run on"):
+        library.bind(identity("b"))
+    library.add("anna", adapter("two"))
+    library.add("anna", adapter("three"), live=False)
+    assert live_weights(library, "anna") == "two"
+    library.choose("anna", 1)
+    assert live_weights(library, "anna") == "one"
+    assert library.rollback("anna").number == 2
+    library.choose("anna", None)
+    assert (library.live("anna"), len(library.versions("anna"))) == (None, 3)
+    for refused in (lambda: library.choose("anna", 4), lambda: library.rollback("anna")):
+        with pytest.raises(VoicefitError, match="version"):
+            refused()
+
+
+def test_every_kind_of_space_in_a_name_is_the_plain_one():
+    assert check_name("山田\u3000太郎") == check_name("山田\u00a0太郎") == "山田 太郎"

@@ -53,10 +53,13 @@ def list_(store: StoreOption, json: JsonOption = False) -> None:
         table = Table("Name", "Live", "Method", "Added", "Versions", box=None, pad_edge=False)
         table.columns[0].overflow = "fold"
         for speaker in speakers:
-            live = next(each for each in speaker["versions"] if each["version"] == speaker["live"])
+            by_number = {each["version"]: each for each in speaker["versions"]}
+            live = by_number.get(speaker["live"], speaker["versions"][-1])
             added = f"{datetime.fromtimestamp(live['created']):%Y-%m-%d %H:%M}"
             numbers = ", ".join(str(each["version"]) for each in speaker["versions"])
-            table.add_row(speaker["name"], str(speaker["live"]), printable(live["method"]), added, numbers)
+            table.add_row(
+                speaker["name"], str(speaker["live"] or "none"), printable(live["method"]), added, numbers
+            )
         out.print(table)
     else:
         err.print("The store has no adapters yet.")

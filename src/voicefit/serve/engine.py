@@ -87,7 +87,7 @@ class Engine:
             _log.error("%s", error)
             message = "This speaker's adapter cannot be loaded. Roll it back, or add it again."
             raise ApiError(500, message, "adapter_damaged", "model") from error
-        return None
+        return Voice(self.base) if self._library.versions(name) else None  # they have chosen the base
 
     def transcribe(
         self,

@@ -86,10 +86,12 @@ class Library:
             if bound != base:
                 write_json(self.root / _STORE_FILE, Header(base=base).model_dump(mode="json"))
 
-    def add(self, name: str, adapter: Path, prepare: Callable[[Version], None] | None = None) -> int:
-        """Copies an adapter in as the speaker's next version, and makes it live. Returns its number.
+    def add(
+        self, name: str, adapter: Path, prepare: Callable[[Version], None] | None = None, live: bool = True
+    ) -> int:
+        """Copies an adapter in as the speaker's next version, which is live unless told. Returns its number.
 
-        `prepare` is called just before that, and may fill the version's cache.
+        `prepare` is called just before it is listed, and may fill the version's cache.
         """
         name, card = check_name(name), read_card(adapter)
         self.create()
@@ -103,7 +105,7 @@ class Library:
                     f"{_described(bound)}. Train it on that base, or add it to another store."
                 )
             home, index = private_folder(self._home(name)), self._index(name)
-            earlier = index.versions if index else ()
+            earlier, before = (index.versions, index.live) if index else ((), None)
             # A folder that the index does not list is left from a kill, or outlived its index: keep it.
             taken = [int(path.name) for path in home.iterdir() if path.name.isdecimal()]
             number = 1 + max([*taken, *(entry.number for entry in earlier)], default=0)
@@ -113,16 +115,35 @@ class Library:
                 digest=file_digest(home / str(number) / CARD_FILE),
                 method=card.plan.method,
                 created=int(time.time()),
-                replaced=index.live if index else None,
+                replaced=before if live else None,
             )
             if prepare is not None:
                 prepare(self._version(name, entry))
-            self._switch(Index(name=name, live=number, versions=(*earlier, entry)))
+            self._switch(Index(name=name, live=number if live else before, versions=(*earlier, entry)))
         return number
 
     def live(self, name: str) -> Version | None:
         index = self._index(name)
-        return self._version(index.name, self._live_entry(index)) if index else None
+        return self._live_version(index) if index else None
+
+    def choose(self, name: str, number: int | None) -> None:
+        """Makes a version live, or with None the base. Rolling back then undoes this."""
+        with self._lock():
+            index = self._index(name)
+            if number == (index.live if index else None):
+                return
+            if index is None or number not in (None, *(entry.number for entry in index.versions)):
+                raise VoicefitError(
+                    f"{name!r} has no version {number}. List the versions to see their numbers."
+                )
+            versions = tuple(
+                entry.model_copy(update={"replaced": index.live}) if entry.number == number else entry
+                for entry in index.versions
+            )
+            index = index.model_copy(update={"live": number, "versions": versions})
+            if version := self._live_version(index):
+                read_card(version.folder)
+            self._switch(index)
 
     def versions(self, name: str) -> list[Version]:
         """Oldest first."""
@@ -130,16 +151,11 @@ class Library:
         return [self._version(index.name, entry) for entry in index.versions] if index else []
 
     def names(self) -> list[str]:
-        return [version.name for version in self.all_live()]
+        return [index.name for index in self._indexes()]
 
     def all_live(self) -> list[Version]:
-        """By name. A speaker whose index is damaged is left to `damaged`, so as not to hide the others."""
-        found = []
-        for path in self._adapters.glob(f"[!.]*/{_INDEX_FILE}"):
-            with suppress(VoicefitError):
-                if index := read_record(path, Index):
-                    found.append(self._version(index.name, self._live_entry(index)))
-        return sorted(found, key=lambda version: version.name)
+        """By name."""
+        return [version for index in self._indexes() if (version := self._live_version(index))]
 
     def describe(self, name: str) -> dict[str, Any]:
         """As the command and the API show a speaker."""
@@ -157,7 +173,7 @@ class Library:
 
     def damaged(self) -> list[Path]:
         """The index files that cannot be read."""
-        whole = {version.folder.parent for version in self.all_live()}
+        whole = set(map(self._home, self.names()))
         return [path for path in self._adapters.glob(f"[!.]*/{_INDEX_FILE}") if path.parent not in whole]
 
     def rollback(self, name: str) -> Version:
@@ -167,6 +183,8 @@ class Library:
             index = self._index(name)
             if index is None:
                 raise self._missing(name)
+            if index.live is None:
+                raise VoicefitError(f"No version of {name!r} is live. Choose one on their enrolment page.")
             replaced = self._live_entry(index).replaced
             if replaced is None:
                 raise VoicefitError(
@@ -213,6 +231,19 @@ class Library:
 
     def _index(self, name: str) -> Index | None:
         return read_record(self._home(name) / _INDEX_FILE, Index)
+
+    def _indexes(self) -> list[Index]:
+        """By name. A speaker whose index is damaged is left to `damaged`, so as not to hide the others."""
+        found = []
+        for path in self._adapters.glob(f"[!.]*/{_INDEX_FILE}"):
+            with suppress(VoicefitError):
+                if index := read_record(path, Index):
+                    self._live_version(index)  # is it among the versions?
+                    found.append(index)
+        return sorted(found, key=lambda index: index.name)
+
+    def _live_version(self, index: Index) -> Version | None:
+        return None if index.live is None else self._version(index.name, self._live_entry(index))
 
     def _require(self, name: str) -> None:
         for unfinished in self._adapters.glob(f"{PARTIAL}*"):  # a deletion that was killed

@@ -11,14 +11,15 @@ _JOINERS = "\u200c\u200d"  # invisible, but part of the spelling in Persian and 
 
 
 def check_name(name: str) -> str:
-    """The name as it is stored (in Unicode's composed form), or an error that says what is wrong with it."""
+    """The name as it is stored (composed, with plain spaces), or an error that says what is wrong with it."""
     name = unicodedata.normalize("NFC", name)
+    name = "".join(" " if unicodedata.category(character) == "Zs" else character for character in name)
     if not 1 <= len(name) <= MAX_NAME_CHARACTERS:
         fault = f"must have 1 to {MAX_NAME_CHARACTERS} characters"
     elif "/" in name or "\\" in name:  # these mark a base's id, and would split a URL's path
         fault = "cannot contain a slash"
     elif not all(character.isprintable() or character in _JOINERS for character in name):
-        fault = "cannot contain control characters, or any space but the plain one"
+        fault = "cannot contain control characters"
     elif name != name.strip() or name.startswith("."):
         fault = "cannot begin with a dot, or begin or end with a space"
     else:

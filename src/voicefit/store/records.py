@@ -20,13 +20,13 @@ class Entry(Settings):
     digest: str
     method: str
     created: int
-    replaced: int | None  # the version that was live before it
+    replaced: int | None  # the version that was live when it last went live
 
 
 class Index(Settings):
     format_version: Literal[1] = 1
     name: str
-    live: int
+    live: int | None  # None: the speaker uses the base
     versions: tuple[Entry, ...]
 
 

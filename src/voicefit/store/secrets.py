@@ -39,6 +39,10 @@ class Tokens:
     def speaker_of(self, token: str) -> str | None:
         return _field(self._folder / f"{digest_of(token)}.json", "name")
 
+    def speakers(self) -> list[str]:
+        """Everyone who has a token."""
+        return [name for path in self._folder.glob("*.json") if (name := _field(path, "name"))]
+
     def issue(self, name: str) -> str:
         name, token = check_name(name), "vfs-" + secrets.token_urlsafe(32)
         with locked(private_folder(self._folder) / ".lock"):
