@@ -213,7 +213,7 @@ class SpeechModel(ABC):
         for site in self.sites():
             if site.role == "layer":
                 layer = self.network.get_submodule(site.path)
-                layer.forward = partial(_checkpointed, layer.forward)
+                layer.forward = partial(_checkpointed, self.compute, layer.forward)
 
     def computed_s(self, samples: int) -> float:
         """The audio that the encoder computes for a clip, with any padding of its own."""
@@ -234,12 +234,13 @@ def find_sites(
         yield from (Site(f"{layers}.{index}.{name}", part, role, width) for name, role in roles.items())
 
 
-def _checkpointed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _checkpointed(compute: Compute, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if not torch.is_grad_enabled():
         return forward(*args, **kwargs)
     frames = current_frames()  # gone by the time of the backward pass
 
     def run(*inputs: Any) -> Any:
+        compute.follow_cpu_seed()
         with using_frames(frames):
             return forward(*inputs, **kwargs)
 

@@ -1,12 +1,14 @@
 """The device and the precision that a model runs in."""
 
 import ctypes
+import functools
 import os
 import platform
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import psutil
 import torch
@@ -17,6 +19,11 @@ from voicefit.errors import VoicefitError, unknown
 # every length, so these pile up to gigabytes, and are quick to make again. It reads these at first use.
 for _cache in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
     os.environ.setdefault(_cache, "96")
+
+# Before this macOS, MPS refuses a convolution with over 65,536 outputs: wav2vec2 on a clip of 21 s.
+_OLDEST_MACOS = (15, 1)
+_mps_lock = threading.RLock()
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,28 @@ class Compute:
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
 
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Goes around work on the device. Only MPS needs this.
+
+        Two threads that use MPS at once crash the process. It also keeps a compiled graph for every shape that
+        it has seen, without bound, and clips have every length.
+        """
+        if self.device.type != "mps":
+            yield
+            return
+        with _mps_lock:
+            try:
+                yield
+            finally:
+                if max(self.used_bytes(), psutil.Process().memory_info().rss) > self.memory_bytes() / 2:
+                    torch.mps.empty_cache()
+
+    def follow_cpu_seed(self) -> None:
+        """Activation checkpointing restores the CPU's and CUDA's generators, so that dropout repeats, but not MPS's."""
+        if self.device.type == "mps":
+            torch.mps.manual_seed(int(torch.randint(2**31, ())))
+
     def reuse_freed_memory(self) -> None:
         """glibc hands each step's activations back to the system, and the next step pays to map them again."""
         if self.device.type == "cpu" and platform.libc_ver()[0] == "glibc":
@@ -57,7 +86,20 @@ class Compute:
     def memory_bytes(self) -> int:
         if self.device.type == "cuda":
             return int(torch.cuda.get_device_properties(self.device).total_memory)
+        if self.device.type == "mps":
+            return torch.mps.recommended_max_memory()
         return int(psutil.virtual_memory().total)
+
+
+def inference(method: _Method) -> _Method:
+    """Decorates a model's method that any thread may call: no gradients, and its device `in_use`."""
+
+    @functools.wraps(method)
+    def run(model: Any, *args: Any, **kwargs: Any) -> Any:
+        with torch.no_grad(), model.compute.in_use():
+            return method(model, *args, **kwargs)
+
+    return cast(_Method, run)
 
 
 def sent(values: torch.Tensor | Sequence[Any], device: torch.device) -> torch.Tensor:
@@ -68,12 +110,17 @@ def sent(values: torch.Tensor | Sequence[Any], device: torch.device) -> torch.Te
 
 def choose_compute(device: str = "auto", precision: str = "auto") -> Compute:
     """The fastest device present, in bf16 where its hardware has instructions for that."""
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    has_mps = torch.backends.mps.is_available() and torch.backends.mps.is_macos_or_newer(*_OLDEST_MACOS)
+    present = {"cuda": torch.cuda.is_available(), "mps": has_mps, "cpu": True}
     if device == "auto":
         device = next(kind for kind, found in present.items() if found)
     kind, _, index = device.partition(":")
     if kind not in present or not (index or "0").isdigit():
         raise unknown("device", device, ["auto", *present, "cuda:N"])
+    if kind == "mps" and torch.backends.mps.is_available() and not has_mps:
+        raise VoicefitError(
+            "MPS needs macOS {}.{} or later. Update it, or choose the device 'cpu'.".format(*_OLDEST_MACOS)
+        )
     if not present[kind] or (kind == "cuda" and int(index or 0) >= torch.cuda.device_count()):
         raise VoicefitError(f"PyTorch finds no {device} device on this machine. Choose the device 'auto'.")
     if precision not in ("auto", "bf16", "fp32"):

@@ -12,6 +12,7 @@ from voicefit.audio import SAMPLE_RATE, Samples
 from voicefit.errors import VoicefitError, some
 from voicefit.models.alphabet import Alphabet
 from voicefit.models.base import Decoded, DecodeOptions, Example, SpeechModel
+from voicefit.models.compute import inference
 from voicefit.models.packing import Packing
 from voicefit.models.word_times import group_words
 from voicefit.recipe import Window
@@ -94,7 +95,7 @@ class FramewiseModel(SpeechModel):
                     f"so it cannot favour {word!r}. Spell the word without that, or leave it out."
                 )
 
-    @torch.no_grad()
+    @inference
     def decode(self, clips: Sequence[Samples], options: DecodeOptions) -> list[Decoded]:
         """One clip at a time: its frames already fill a matrix product, and no batch can round it otherwise."""
         self._require_head()

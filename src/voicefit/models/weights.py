@@ -82,7 +82,8 @@ def freeze(network: nn.Module, compute: Compute) -> None:
         if type(module) in (nn.Linear, nn.Conv1d, nn.Conv2d):
             for parameter in module.parameters(recurse=False):
                 parameter.data = parameter.data.to(compute.dtype)
-    network.to(compute.device)
+    with compute.in_use():
+        network.to(compute.device)
     if compute.device.type == "cuda":
         # cuDNN's attention compiles for each shape, and clips have every length.
         torch.backends.cuda.enable_cudnn_sdp(False)

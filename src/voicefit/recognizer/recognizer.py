@@ -114,7 +114,8 @@ class Recognizer:
         self.card: Card | None = None
         self.model: SpeechModel = self._base
         if adapter is not None:
-            adapted, self.card = load_adapter(self._base, Path(adapter), self._window)
+            with self._base.compute.in_use():
+                adapted, self.card = load_adapter(self._base, Path(adapter), self._window)
             self.model = adapted.model
         elif self._window == "short":
             self.model = self._base.view(Window(kind="short"))

@@ -58,7 +58,8 @@ class Voices:
             future = self._loading.setdefault(version, mine)
         if future is mine:
             try:
-                voice = self._load(version)
+                with self._base.compute.in_use():
+                    voice = self._load(version)
                 self._keep(version, voice)
                 mine.set_result(voice)
             except Exception as error:
@@ -81,15 +82,17 @@ class Voices:
 
     def add(self, name: str, adapter: Path) -> int:
         """As `Library.add`, but the adapter goes live only once it has loaded, and with its states stored."""
-        states = self._computed(self._loader.load(adapter)[0])
-        return self._library.add(name, adapter, lambda version: self._write(version, states))
+        with self._base.compute.in_use():
+            states = self._computed(self._loader.load(adapter)[0])
+            return self._library.add(name, adapter, lambda version: self._write(version, states))
 
     def ready(self, version: Version) -> None:
         """Does ahead of time what would make this version's first request slow."""
-        if self._base.has_window and not self._path(version).exists():
-            self._store(version, self._computed(self._loader.load(version.folder)[0]))
-        elif version.method not in self._methods:
-            self._loader.load(version.folder)  # this imports the method, and leaves its template
+        with self._base.compute.in_use():
+            if self._base.has_window and not self._path(version).exists():
+                self._store(version, self._computed(self._loader.load(version.folder)[0]))
+            elif version.method not in self._methods:
+                self._loader.load(version.folder)  # this imports the method, and leaves its template
         self._methods.add(version.method)
 
     def _computed(self, view: SpeechModel) -> dict[str, Tensor]:

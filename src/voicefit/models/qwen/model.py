@@ -15,7 +15,7 @@ from voicefit.audio import SAMPLE_RATE, Samples
 from voicefit.errors import VoicefitError
 from voicefit.models.base import Decoded, DecodeOptions, Example, SpeechModel, find_sites
 from voicefit.models.checkpoints import Checkpoint
-from voicefit.models.compute import Compute
+from voicefit.models.compute import Compute, inference
 from voicefit.models.qwen.decoder import Reply
 from voicefit.models.qwen.encoder import embed_audio, keep_residuals_in_fp32
 from voicefit.models.qwen.tokens import LANGUAGES, Tokens
@@ -138,7 +138,7 @@ class Qwen3ASR(SpeechModel):
         losses = cross_entropy(logits.float(), torch.tensor(labels, device=logits.device), reduction="none")
         return torch.stack([own.sum() for own in losses.split(counts)])
 
-    @torch.no_grad()
+    @inference
     def decode(self, clips: Sequence[Samples], options: DecodeOptions) -> list[Decoded]:
         """One at a time. Few prompts are equally long, and padding would change the rounding in bf16."""
         self.check_options(options)

@@ -14,7 +14,7 @@ from voicefit.audio import Samples
 from voicefit.models import few_rows
 from voicefit.models.base import Clip, Decoded, DecodeOptions, Example, SpeechModel, find_sites
 from voicefit.models.checkpoints import Checkpoint
-from voicefit.models.compute import Compute, sent
+from voicefit.models.compute import Compute, inference, sent
 from voicefit.models.weights import freeze, identify, load_network, reading
 from voicefit.models.whisper import encoder
 from voicefit.models.whisper.decoder import Audio, Stepper, audio_keys, by_clip, run_decoder
@@ -151,7 +151,7 @@ class Whisper(SpeechModel):
         losses = cross_entropy(logits.float(), sent(padded[labelled], device), reduction="none")
         return losses.new_zeros(padded.numel()).index_copy(0, places, losses).view(padded.shape).sum(1)
 
-    @torch.no_grad()
+    @inference
     def decode(self, clips: Sequence[Samples], options: DecodeOptions) -> list[Decoded]:
         results: dict[int, Decoded] = {}
         for batch, size in batches(self, clips, options.beam_size, may_pad=self.compute.is_fp32_cpu):
@@ -163,7 +163,7 @@ class Whisper(SpeechModel):
                 results.update(zip(batch, generate(self.tokens, stepper, own, audio), strict=True))
         return [results[index] for index in range(len(clips))]
 
-    @torch.no_grad()
+    @inference
     def decode_together(self, clips: Iterable[Clip]) -> list[Decoded]:
         taken, audio = [], []
         for clip in clips:
