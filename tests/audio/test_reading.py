@@ -132,6 +132,56 @@ def test_channels_are_chosen_or_averaged_with_no_gain(tmp_path, name, channels):
             read_audio(path, channel=channel)
 
 
+@pytest.mark.parametrize(("name", "gain"), [("a.wav", -1), ("a.wav", -0.7), ("a.opus", -1)])
+def test_a_channel_in_opposite_phase_does_not_cancel_the_other(tmp_path, name, gain):
+    sound = voice(3, 48000)
+    path = encode(tmp_path / name, np.stack([sound, gain * sound]), 48000)
+    for span in ((0, None), (2.2, 0.5)):
+        left = read_audio(path, *span, channel=0)
+        assert error_db(read_audio(path, *span), left * (1 - gain) / 2) < -30
+
+
+def test_opposite_offsets_are_not_taken_for_opposite_phase(tmp_path):
+    sound = voice(1, 16000) / 20
+    np.testing.assert_allclose(
+        read_audio(encode(tmp_path / "a.wav", np.stack([sound + 0.3, sound - 0.3]))), sound, atol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("cut", "added", "warning"),
+    [
+        (352, b"", "11 ms before"),
+        (3101, b"", "97 ms before"),
+        (1, b"", None),
+        (0, b"\x81\x02" * 4000, "8,000 bytes"),
+        (0, b"note " * 9000, None),
+    ],
+    ids=["short", "mid-sample", "one byte", "trailing", "text"],
+)
+def test_a_wav_header_that_is_slightly_off_is_only_a_warning(recording, cut, added, warning):
+    whole = recording("pcm.wav").read_bytes()
+    data = whole[: len(whole) - cut] + added
+    np.testing.assert_array_equal(
+        read_audio(data), read_audio(whole)[: round(LENGTH_S * 16000) - (cut + 1) // 2]
+    )
+    assert warning in probe(data).warning if warning else probe(data).warning is None
+
+
+@pytest.mark.parametrize(
+    ("magic", "speech", "noise_level"),
+    [
+        (b"#!AMR\n", b"\x3c" + bytes(31), b"\x44" + bytes(5)),
+        (b"#!AMR-WB\n", b"\x14" + bytes(32), b"\x4c" + bytes(5)),
+    ],
+    ids=["narrow", "wide"],
+)
+def test_the_pauses_of_a_phone_recording_keep_their_length(magic, speech, noise_level):
+    data = magic + (speech * 40 + (noise_level + b"\x7c" * 7) * 5) * 3
+    assert (len(read_audio(data)), probe(data).duration_s) == (76800, 4.8)
+    assert not read_audio(data, 4.1, 0.5).any()
+
+
 def test_the_channels_of_a_lossy_call_stay_apart(tmp_path):
     sound = np.stack([voice(1, 48000), np.zeros(48000)])
     path = encode(tmp_path / "call.opus", sound, 48000)
@@ -156,7 +206,7 @@ def test_content_decides_the_format_whatever_the_name(recording, tmp_path):
         np.testing.assert_array_equal(read_audio(tmp_path / name), read_audio(recording("pcm.wav")))
 
 
-@pytest.mark.parametrize("size", [0, 0x7FFFF000, 0xFFFFFFFF])
+@pytest.mark.parametrize("size", [0, 0x7FFF0000, 0x7FFFF000, 0xFFFFFFFF])
 def test_a_wav_written_to_a_pipe_is_read_to_its_end(recording, size):
     data = bytearray(recording("pcm.wav").read_bytes())
     struct.pack_into("<I", data, data.index(b"data") + 4, size)

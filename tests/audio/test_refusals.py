@@ -38,6 +38,10 @@ def test_a_file_cut_short_is_an_error_that_names_it(recording, tmp_path, name):
     assert str(tmp_path / name) in str(error)
 
 
+def test_a_wav_that_lacks_enough_for_a_word_is_an_error(recording):
+    assert "last 0.12 s are missing" in str(refusal(recording("pcm.wav").read_bytes()[:-3840]))
+
+
 def test_a_sphere_file_cut_short_is_an_error(tmp_path):
     data = write_sphere(tmp_path / "a.sph", voice(2, 16000)).read_bytes()
     assert "1.00 s of the 2.00 s" in str(refusal(data[:-32000]))

@@ -10,13 +10,14 @@ from typing import BinaryIO
 
 import av
 
-from voicefit.audio.marks import Marks, marks_of
-from voicefit.audio.opening import Source, damaged, open_container, open_file
+from voicefit.audio.container import Source, damaged, open_container, open_file
+from voicefit.audio.seek_index import SeekIndex, seek_index_of
 from voicefit.audio.track import MAX_RECORDING_S, Packet, Track, too_long
-from voicefit.audio.truncation import FAULT_BY_CONTAINER, webm_end_fault
+from voicefit.audio.truncation import FLAW_BY_CONTAINER, HARMLESS_LOSS_S, Flaw, missing_end, webm_end_flaw
 
 _PRE_ROLL_S = 1.0  # a lossy decoder that joins part-way needs a while to settle
 _PADDING_S = 0.25  # how much of a stated length may be a lossy codec's delay and padding
+_ROUNDING_S = 0.001
 
 Place = tuple[int, Iterator[Packet]]  # a position in samples, and the packets from there on
 
@@ -26,6 +27,7 @@ class Decoder:
 
     def __init__(self, source: Source) -> None:
         self.source = source
+        self.flaw: Flaw | None = None  # one that loses no speech, once it has been come across
         self._open = ExitStack()
         self._reopen()
 
@@ -41,7 +43,7 @@ class Decoder:
         track, first, last, refused = self.track, position, None, False
         for packet in packets:
             try:
-                frames = packet.decode()
+                frames = track.decode(packet)
             except av.InvalidDataError:
                 if track.format != "mp3":
                     raise damaged(self.source, f"is damaged at {position / track.rate:.2f} s") from None
@@ -62,8 +64,8 @@ class Decoder:
         self.close()
         with ExitStack() as stack:
             self.track = Track(self.source, stack.enter_context(open_container(self.source)))
-            if find_fault := FAULT_BY_CONTAINER.get(self.track.format):
-                self._inspect(find_fault)
+            if find_flaw := FLAW_BY_CONTAINER.get(self.track.format):
+                self._inspect(find_flaw)
             self._open, self._at_start = stack.pop_all(), True
 
     def _rewind(self) -> Place:
@@ -85,11 +87,11 @@ class Decoder:
     @cached_property
     def _first_tick(self) -> int:
         _, packets = self._rewind()
-        return next((frame.pts or 0 for packet in packets for frame in packet.decode()), 0)
+        return next((frame.pts or 0 for packet in packets for frame in self.track.decode(packet)), 0)
 
     @cached_property
-    def _marks(self) -> Marks:
-        return marks_of(self.source)
+    def _marks(self) -> SeekIndex:
+        return seek_index_of(self.source)
 
     def _seek_by_time(self, start: int) -> Place | None:
         first_tick, track = self._first_tick, self.track
@@ -120,20 +122,25 @@ class Decoder:
                 found = settled and packet.pos == marks.bytes[mark]
                 return (marks.samples[mark], chain([packet], packets)) if found else None
             with suppress(av.InvalidDataError):
-                settled = bool(packet.decode()) or settled
+                settled = bool(track.decode(packet)) or settled
         return None
 
     def _require_whole(self, length: int, last: "Packet | None") -> None:
         track, length_s = self.track, length / self.track.rate
-        if (track.stated_s or 0) - length_s > (0.001 if track.lossless else _PADDING_S):
+        missing_s = (track.stated_s or 0) - length_s
+        if missing_s >= (HARMLESS_LOSS_S if track.lossless else _PADDING_S):
             how = f"is damaged or cut short: it has {length_s:.2f} s of the {track.stated_s:.2f} s it states"
             raise damaged(self.source, how)
+        if track.lossless and missing_s > _ROUNDING_S:
+            self.flaw = missing_end(missing_s)
         if track.is_webm_sound and last is not None and (byte := last.pos) is not None:
-            self._inspect(lambda file: webm_end_fault(file, byte, bytes(last)))
+            self._inspect(lambda file: webm_end_flaw(file, byte, bytes(last)))
         if not length:
             raise damaged(self.source, "holds no sound")
 
-    def _inspect(self, find_fault: Callable[[BinaryIO], str | None]) -> None:
+    def _inspect(self, find_flaw: Callable[[BinaryIO], Flaw | None]) -> None:
         with open_file(self.source) as file:
-            if how := find_fault(file):
-                raise damaged(self.source, how)
+            flaw = find_flaw(file)
+        if flaw and flaw.loses_speech:
+            raise damaged(self.source, flaw.how)
+        self.flaw = flaw or self.flaw

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import av
 import numpy as np
+from numpy.typing import NDArray
 
+from voicefit.audio.container import AudioError, Source, damaged, name_of
 from voicefit.audio.decoding import Decoder
-from voicefit.audio.opening import AudioError, Source, damaged, name_of
 from voicefit.audio.samples import FILTER_REACH_S, SAMPLE_RATE, Samples, join, resample
 from voicefit.audio.track import MAX_RECORDING_S, too_long
 
@@ -20,6 +21,9 @@ OVERRUN_S = 0.1  # a span may end this far past its recording: manifests round, 
 
 _BLOCK = 2**18  # samples a channel, at the recording's own rate
 _LOUDEST = 1e6  # times full scale
+_INVERTED = (
+    -2 / 3
+)  # a channel that correlates with the first below this is the same sound, wired the other way
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +31,7 @@ class AudioInfo:
     duration_s: float
     sample_rate: int
     channels: int
+    warning: str | None = None  # see `Recording.warning`
 
 
 class Recording:
@@ -43,6 +48,12 @@ class Recording:
     def __exit__(self, *_: object) -> None:
         self._decoder.close()
 
+    @property
+    def warning(self) -> str | None:
+        """What is wrong with the file, as far as it has been read, although no speech is lost by it."""
+        flaw = self._decoder.flaw
+        return f"{name_of(self.source)} {flaw.how}. It is used as it is." if flaw else None
+
     @cached_property
     def info(self) -> AudioInfo:
         """The duration is measured by decoding the end, since headers round it, guess it or leave it out."""
@@ -51,7 +62,7 @@ class Recording:
         with self._explained():
             frames = self._decoder.frames(int(near_end_s * track.rate))
             length = max((position + frame.samples for position, frame in frames), default=0)
-        return AudioInfo((track.lead + length) / track.rate, track.rate, track.channels)
+        return AudioInfo((track.lead + length) / track.rate, track.rate, track.channels, self.warning)
 
     def stream(
         self, offset_s: float = 0.0, duration_s: float | None = None, channel: int | None = None
@@ -135,7 +146,7 @@ class Recording:
             data = data[channel : channel + 1]
         # The decoder's own downmix adds gain.
         with np.errstate(all="ignore"):
-            mono: Samples = data[0].astype(np.float32) if len(data) == 1 else data.mean(0, np.float32)
+            mono: Samples = data[0].astype(np.float32) if len(data) == 1 else _mean(data)
         if data.dtype.kind != "f":
             full_scale = 2 ** (8 * data.itemsize - 1)
             return (mono - full_scale if data.dtype.kind == "u" else mono) / np.float32(full_scale)
@@ -173,6 +184,18 @@ class Recording:
             yield
         except (av.FFmpegError, OSError) as error:
             raise damaged(self.source, f"could not be decoded ({error.strerror})") from error
+
+
+def _mean(channels: NDArray[Any]) -> Samples:
+    """The mean of (channels, samples). A channel in opposite phase to the first would cancel it, so is turned."""
+    samples = channels.astype(np.float32)
+    centres = samples.mean(1, keepdims=True)
+    waves = samples - centres
+    power = np.einsum("cn,cn->c", waves, waves)
+    inverted = 2 * np.einsum("cn,n->c", waves, waves[0]) < _INVERTED * (power + power[0])
+    samples[inverted] = (centres - waves)[inverted]
+    mean: Samples = samples.mean(0)
+    return mean
 
 
 def probe(source: Source) -> AudioInfo:

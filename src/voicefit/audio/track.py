@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 import av
+import numpy as np
 from av.container import InputContainer
 from av.stream import Discard
 
-from voicefit.audio.opening import AudioError, Source, damaged, name_of
+from voicefit.audio.container import AudioError, Source, damaged, name_of
 
 MAX_RECORDING_S = 48 * 3600.0
 RATES = (4000, 768000)
@@ -20,6 +21,8 @@ _STATE_THEIR_LENGTH = (*_PCM_CONTAINERS, "flac", "ogg", "mov", "matroska", "asf"
 _ROUNDING_S, _OGG_JITTER_S, _JITTER_S = 0.005, 0.1, 0.25
 _WEBM_HEADER_BYTES = 64  # more than this between two packets, and something was skipped
 _LEAD_S = 0.1  # a sound track that starts less than this after the picture starts with it
+_AMR_PAUSE_BYTES = 6  # a packet no longer than this holds a level of comfort noise, or nothing
+_AMR_PACKETS_PER_S = 50
 
 Packet: TypeAlias = "av.Packet[av.AudioStream]"
 
@@ -83,6 +86,20 @@ class Track:
         if len(self.container.streams) > 1 or not self.container.duration:
             return None  # these give one length for all their tracks
         return self.container.duration / av.time_base - max(0, self.stream.start_time or 0) * self.tick_s
+
+    def decode(self, packet: Packet) -> list[av.AudioFrame]:
+        """The packet's sound, also for two kinds of packet that are no damage but that the decoder refuses."""
+        if self.codec.startswith("amr") and 0 < packet.size <= _AMR_PAUSE_BYTES:  # as phones store pauses
+            silence = np.zeros((1, self.rate // _AMR_PACKETS_PER_S), np.float32)
+            frame = av.AudioFrame.from_ndarray(silence, "fltp", self.stream.layout)
+            frame.sample_rate, frame.pts = self.rate, packet.pts
+            return [frame]
+        try:
+            return packet.decode()
+        except av.InvalidDataError:
+            if self.codec.startswith("pcm_"):  # the file ends in the middle of a sample
+                return []
+            raise
 
     def packets(self) -> Iterator[Packet]:
         """From the current place to the end, where an empty packet drains the decoder."""

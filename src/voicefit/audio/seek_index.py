@@ -1,4 +1,4 @@
-"""Where each second begins, in containers whose timestamps are too rough to seek to a sample by.
+"""An index of where each second begins, for containers whose timestamps are too rough to seek by.
 
 The marks come from one pass over the packets. Where the codec allows, their samples are counted undecoded.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import av
 
-from voicefit.audio.opening import AudioError, Source, open_container
+from voicefit.audio.container import AudioError, Source, open_container
 from voicefit.audio.track import MAX_RECORDING_S, Packet, Track
 
 _EQUAL_PACKETS = ("aac", "ac3", "alac", "mp2", "mp3")
@@ -20,7 +20,7 @@ _OPUS_FRAME = (480, 960, 1920, 2880) * 3 + (480, 960) * 2 + (120, 240, 480, 960)
 
 
 @dataclass(frozen=True)
-class Marks:
+class SeekIndex:
     """For a packet about every second: the samples before it, its place in the file, and its timestamp."""
 
     samples: "array[int]" = field(default_factory=lambda: array("q"))
@@ -28,7 +28,7 @@ class Marks:
     ticks: "array[int]" = field(default_factory=lambda: array("q"))
 
 
-def marks_of(source: Source) -> Marks:
+def seek_index_of(source: Source) -> SeekIndex:
     if isinstance(source, bytes):
         return _scan(source)
     status = source.stat()
@@ -36,12 +36,12 @@ def marks_of(source: Source) -> Marks:
 
 
 @lru_cache(maxsize=1024)  # 86 kB for each hour
-def _remembered(path: Path, version: tuple[int, ...]) -> Marks:
+def _remembered(path: Path, version: tuple[int, ...]) -> SeekIndex:
     return _scan(path)
 
 
-def _scan(source: Source) -> Marks:
-    marks = Marks()
+def _scan(source: Source) -> SeekIndex:
+    marks = SeekIndex()
     # The marks end at any damage, which is reported to whoever reads that far.
     with open_container(source) as container, suppress(AudioError, av.FFmpegError):
         track = Track(source, container)
@@ -65,7 +65,7 @@ def _scan(source: Source) -> Marks:
                 position += _opus_samples(packet)
             else:
                 with suppress(av.InvalidDataError):
-                    size = sum(frame.samples for frame in packet.decode())
+                    size = sum(frame.samples for frame in track.decode(packet))
                     position += size
     return marks
 
