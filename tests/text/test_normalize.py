@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from voicefit.errors import VoicefitError
 from voicefit.text import is_unspaced, normalizer, split_words
+from voicefit.text.normalize import normalize_pair
 
 default, verbatim, english = map(normalizer, ["default", "verbatim", "whisper-english"])
 
@@ -34,7 +35,7 @@ def test_default_folds_case_and_punctuation_and_drops_no_word(text, expected):
     assert default(text) == expected
 
 
-@pytest.mark.parametrize("text", ["नमस्ते दुनिया", "น้ำดื่มที่นี่", "தமிழ் மொழி", "مُحَمَّد", "می\u200cروم", "tiếng việt"])
+@pytest.mark.parametrize("text", ["नमस्ते दुनिया", "น้ำดื่มที่นี่", "தமிழ் மொழி", "مُحَمَّد", "tiếng việt"])
 @pytest.mark.parametrize("normalize", [default, verbatim])
 def test_marks_survive_in_every_script(text, normalize):
     assert normalize(text + "!") == text
@@ -46,6 +47,74 @@ def test_default_ignores_unicode_composition_and_is_idempotent(text):
     assert default(unicodedata.normalize("NFD", text)) == once == default(once)
 
 
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("क्\u200dषमा", "क्षमा"),
+        ("می\u200cروم", "میروم"),
+        ("اين كتاب علي", "این کتاب علی"),
+        ("كتـــاب ۱۲", "كتاب ١٢"),
+        ("\ufefb \ufed3\ufef2", "لا في"),
+        ("چاى", "چای"),
+        ("അവന\u0d4d\u200d", "അവൻ"),
+        ("হঠাত\u09cd\u200d", "হঠাৎ"),
+        ("ශ්\u200dරී", "ශ්රී"),
+        ("น\u0e4d\u0e49\u0e32", "น้ำ"),
+        ("știință", "ştiinţă"),
+        ("oʻzbek", "o'zbek"),
+        ("ΟΔΟΣ", "οδος"),
+        ("ｶﾞｲﾄﾞ", "ガイド"),
+        ("\u1112\u1161\u11ab", "한"),
+        ("Irmak", "ırmak"),
+        ("KIZ Istanbul I", "kız istanbul i"),
+        ("KIRIK ILIK", "Kırık Ilık"),
+    ],
+)
+@pytest.mark.parametrize("name", ["default", "verbatim", "lenient"])
+def test_one_spelling_in_other_code_points_is_equal(name, one, other):
+    assert len(set(normalize_pair(name, one, other))) == len(set(normalize_pair(name, other, one))) == 1
+
+
+@pytest.mark.parametrize(("one", "other"), [("sınır", "sinir"), ("على", "علي"), ("दिन", "दीन"), ("ça", "ca")])
+def test_different_words_stay_different(one, other):
+    assert len(set(normalize_pair("lenient", one, other))) == 2
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("ذَهَبَ إِلَى", "ذهب الى"), ("שָׁלוֹם", "שלום"), ("ещё за́мок", "еще замок"), ("我們學習", "我们学习")],
+)
+def test_only_lenient_forgives_optional_marks_and_the_chinese_script(one, other):
+    assert default(one) != default(other)
+    assert normalizer("lenient")(one) == normalizer("lenient")(other)
+
+
+@pytest.mark.parametrize(
+    "tag",
+    [
+        "[noise]",
+        "<unk>",
+        "(laughs)",
+        "[door slams]",
+        "(upbeat music)",
+        "{NOISE}",
+        "(%HESITATION)",
+        "++BREATH++",
+        "（笑）",
+        "[BLANK_AUDIO]",
+    ],
+)
+def test_a_tag_is_no_word_but_in_verbatim(tag):
+    assert default(f"go{tag}on") == "go on"
+    assert len(verbatim(f"go {tag} on").split()) > 2
+
+
+def test_words_in_brackets_are_words():
+    assert (
+        default("the UN (United Nations) if a < b and c > d [1]") == "the un united nations if a b and c d 1"
+    )
+
+
 def test_verbatim_keeps_cut_off_words_hyphens_and_tags():
     assert verbatim("Uh-huh, [Laugh] the b- b-ball <unk> -- yes.") == "uh-huh [laugh] the b- b-ball <unk> yes"
 
@@ -55,7 +124,7 @@ def test_none_changes_nothing():
 
 
 def test_an_unknown_normalizer_lists_the_known():
-    with pytest.raises(VoicefitError, match="default, whisper-english, verbatim, none"):
+    with pytest.raises(VoicefitError, match="default, lenient, whisper-english, verbatim, none"):
         normalizer("basic")
 
 

@@ -39,7 +39,7 @@ AcceptWorseOption = Annotated[
 DEVICE_HELP, PRECISION_HELP = "auto, cpu, cuda, cuda:N or mps.", "auto, bf16 or fp32."
 DeviceOption = Annotated[str, typer.Option("--device", help=DEVICE_HELP)]
 PrecisionOption = Annotated[str, typer.Option("--precision", help=PRECISION_HELP)]
-NORMALIZER_HELP = "default, whisper-english, verbatim or none."
+NORMALIZER_HELP = "default, lenient, whisper-english, verbatim or none."
 
 
 def require_model(base: str | None, adapter: Path | None) -> None:

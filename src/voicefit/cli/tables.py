@@ -46,7 +46,8 @@ def _systems(systems: Sequence[Score]) -> Group:
             *(f"{count:,}" for count in (counts.substitutions, counts.deletions, counts.insertions)),
         )
     size = f"{_unit(first)}: {first.counts.length:,}. Utterances: {len(first.utterances):,}."
-    return Group(table, Text(f"{size} Normalizer: {first.normalizer}.", style="dim"))
+    notes = (_plain(f"{system.name}: {system.note}") for system in systems if system.note)
+    return Group(table, Text(f"{size} Normalizer: {first.normalizer}.", style="dim"), *notes)
 
 
 def _speakers(systems: Sequence[Score]) -> Group:

@@ -10,6 +10,7 @@ from voicefit import text
 from voicefit.errors import VoicefitError, some
 from voicefit.scoring import bootstrap
 from voicefit.scoring.alignment import Alignment, ErrorCounts, align
+from voicefit.text.normalize import lenient_may_differ, normalize_pair
 
 Metric = Literal["wer", "cer"]
 
@@ -118,6 +119,28 @@ class Score:
         rates = bootstrap.resampled_rates([u.errors for u in units], [u.length for u in units], seed=0)
         return bootstrap.percentile_interval(rates)
 
+    @cached_property
+    def note(self) -> str | None:
+        """Says so where some of the errors are only of vowel marks or of the Chinese script."""
+        rows = [
+            row
+            for row in self.utterances
+            if self.normalizer == "default"
+            and row.counts.errors
+            and lenient_may_differ(row.reference + row.hypothesis)
+        ]
+        forgiven = sum(
+            row.counts.errors
+            - _scored(row.id, None, row.reference, row.hypothesis, "lenient", self.metric).counts.errors
+            for row in rows
+        )
+        if forgiven <= 0:
+            return None
+        return (
+            f"{forgiven:,} of the {self.counts.errors:,} errors are only of optional marks, or of traditional "
+            "against simplified Chinese. The normalizer lenient forgives them."
+        )
+
     def to_json(self) -> dict[str, Any]:
         return {
             "name": self.name,
@@ -126,6 +149,7 @@ class Score:
             **self._counts_json(),
             "interval": self.interval and list(self.interval),
             "resampled": self.resampled,
+            "note": self.note,
             "speakers": {name: speaker._counts_json() for name, speaker in self.speakers.items()},
         }
 
@@ -153,17 +177,20 @@ def score_system(
     name: str = "",
 ) -> Score:
     """Score raw hypotheses, by utterance id. Every reference needs exactly one."""
-    normalize = text.normalizer(normalizer)
     _check(references, hypotheses, name or "The system")
     metric: Metric = "cer" if text.is_unspaced(" ".join(row.text for row in references)) else "wer"
-    utterances = []
-    for row in references:
-        said, heard = normalize(row.text).split(), normalize(hypotheses[row.id]).split()
-        words, characters = align(said, heard), align("".join(said), "".join(heard))
-        utterances.append(
-            ScoredUtterance(row.id, row.speaker, row.text, hypotheses[row.id], words, characters, metric)
-        )
+    utterances = (
+        _scored(row.id, row.speaker, row.text, hypotheses[row.id], normalizer, metric) for row in references
+    )
     return Score(name, normalizer, metric, tuple(utterances))
+
+
+def _scored(
+    id: str, speaker: str | None, reference: str, hypothesis: str, normalizer: str, metric: Metric
+) -> ScoredUtterance:
+    said, heard = map(str.split, normalize_pair(normalizer, reference, hypothesis))
+    words, characters = align(said, heard), align("".join(said), "".join(heard))
+    return ScoredUtterance(id, speaker, reference, hypothesis, words, characters, metric)
 
 
 def _total(alignments: Iterable[Alignment]) -> ErrorCounts:
