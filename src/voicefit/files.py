@@ -1,22 +1,33 @@
 """Writes that a kill or a full disk cannot tear, text reading, hashes, and the cache folder."""
 
+import codecs
 import errno
 import hashlib
+import io
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import platformdirs
+import webencodings
 
 from voicefit.errors import VoicefitError, WriteError
 
 PARTIAL = ".partial-"  # prefix of whatever is still being written
 Paths = str | Path | Sequence[str | Path] | None
+Opener = Callable[[Path, str], Any]  # `open`, or `gzip.open`
+SAVE_AS_UTF8 = "Save it again as UTF-8 (in Excel, as 'CSV UTF-8')."
+
+_BLOCK_BYTES = 2**16
+
+
+class NotText(VoicefitError):
+    """A file's bytes are not text in the encoding that they were read in."""
 
 
 def listed(paths: Paths) -> list[Path]:
@@ -109,23 +120,43 @@ def write_json_lines(path: Path, rows: Iterable[object]) -> None:
     write_text(path, json_lines(rows))
 
 
-@contextmanager
-def open_text(path: Path, newline: str | None = None) -> Iterator[IO[str]]:
-    """A user's UTF-8 file, with or without a byte-order mark."""
+def text_encoding(name: str) -> webencodings.Encoding:
+    """The encoding that a browser or Python knows by this name."""
     try:
-        with path.open(encoding="utf-8-sig", newline=newline) as file:
-            yield file
-    except UnicodeDecodeError as error:
+        encoding = webencodings.lookup(name) or webencodings.Encoding(name, codecs.lookup(name))
+        "a".encode(encoding.codec_info.name)  # refuses codecs that are not of text, such as base64
+        return encoding
+    except (LookupError, ValueError):
         raise VoicefitError(
-            f"{path} is not UTF-8 text. Save it again as UTF-8 (in Excel, as 'CSV UTF-8')."
-        ) from error
+            f"Unknown encoding {name!r}. Give a name such as cp1252, cp1251, macintosh, gbk or shift_jis."
+        ) from None
+
+
+def text_blocks(
+    path: Path, encoding: str | None = None, cure: str = SAVE_AS_UTF8, opener: Opener = open
+) -> Iterator[str]:
+    """A user's text file in blocks, with every line break as \\n. A byte-order mark beats `encoding`."""
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    try:
+        with opener(path, "rb") as file:
+            blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
+            for block in webencodings.iter_decode(blocks, text_encoding(encoding or "utf-8"), "strict")[0]:
+                if "\0" in block:  # UTF-16 with no byte-order mark passes for UTF-8
+                    raise UnicodeError
+                yield newlines.decode(block)
+            yield newlines.decode("", final=True)
+    except UnicodeError as error:
+        raise NotText(f"{path} is not {encoding or 'UTF-8'} text. {cure}") from error
     except OSError as error:
         raise VoicefitError(f"Could not read {path}: {error.strerror or error}. Check the path.") from error
 
 
 def read_text(path: Path) -> str:
-    with open_text(path) as file:
-        return file.read()
+    return "".join(text_blocks(path))
+
+
+def open_text(path: Path) -> IO[str]:
+    return io.StringIO(read_text(path))
 
 
 def read_json_lines(path: Path) -> list[Any]:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from voicefit.audio.track import Track
-from voicefit.corpus import Corpus, Fault, Origin, Utterance, load_audio, read_corpus
+from voicefit.corpus import DEMO_CORPUS, Corpus, Fault, Origin, Utterance, load_audio, read_corpus
 from voicefit.corpus.checks import check_corpora
 
 
@@ -134,7 +134,10 @@ def test_shared_audio_is_blamed_on_the_corpus_that_can_best_lose_it(corpus, role
         (span(1, 0.1), span(0.5, 3), True),
         ("long.wav", span(5, 1), True),
         (span(1, 3), span(3, 3, "long copy.wav"), True),
-        (span(0, 2, "call.wav", channel=0), span(1, 2, "call.wav", channel=1), False),
+        (span(0, 2, "call.wav", channel=0), span(1, 2, "call.wav", channel=1), True),
+        (span(0, 1, "call.wav", channel=0), span(1, 2, "call.wav", channel=1), False),
+        (("call.wav", {"channel": 0}), ("call.wav", {"channel": 1}), True),
+        (("a.wav", {"tags": {"same_take_as": "b.wav"}}), "b.wav", True),
         (("call.wav", {"channel": 0}), "call.wav", True),
         (("zeros.wav", {"text": ""}), span(0, 1, "dither.wav", text=""), False),
     ],
@@ -166,7 +169,7 @@ def test_shared_speakers_and_texts_are_one_warning_each_with_counts(corpus):
     train = corpus(
         "train",
         ("a.wav", {"speaker": "ann", "text": "Good day!"}),
-        ("b.wav", {"speaker": "ann", "text": "good day"}),
+        ("b.wav", {"speaker": "Ann", "text": "good day"}),
         ("c.wav", {"speaker": "bob"}),
     )
     test = corpus("test", span(1, 1, speaker="ann", text="GOOD DAY"), span(3, 1, speaker="eve"))
@@ -224,6 +227,31 @@ def test_many_spans_of_one_recording_cost_work_in_proportion(corpus, tmp_path, m
     result = check_corpora([(None, corpus("m", *(span(start, 2, path) for start in range(58, -1, -2))))])
     assert not result.faults
     assert 60 < sum(read) < 4 * 60  # reading from the start for each span would make it 15 times the length
+
+
+def test_tags_and_garbled_text_are_warned_of(corpus):
+    texts = {"a.wav": "[noise] go (laughs)", "b.wav": "go (far) [noise]", "c.wav": "trÃ¨s chaud"}
+    result = check_corpora([(None, corpus("m", *((name, {"text": text}) for name, text in texts.items())))])
+    assert found(result) == [("m", 1, "warning", "sound-tags"), ("m", 3, "warning", "garbled-text")]
+    assert "2 rows, from this one on: [noise], (laughs)." in result.faults[0].message
+
+
+def test_a_voice_is_an_error_in_a_clip_marked_as_silence_and_other_sounds_are_not(corpus, tmp_path):
+    time = np.arange(32000) / 16000
+    notes = np.repeat([262, 330, 392, 523], 8000)
+    others = {
+        "tune": sum(np.sin(2 * np.pi * k * notes * time) / k for k in range(1, 6))
+        * np.exp(-4 * (time % 0.5))
+        / 5,
+        "knocks": np.random.default_rng(0).normal(0, 0.1, 32000) * np.exp(-20 * (time % 0.5)),
+    }
+    files = [encode(tmp_path / f"{name}.wav", sound) for name, sound in others.items()]
+    spoken = [replace(row, text="") for row in read_corpus(DEMO_CORPUS / "test.jsonl").utterances[:4]]
+    given = corpus("m", *((path, {"text": ""}) for path in files))
+    result = check_corpora([("train", replace(given, utterances=(*given.utterances, *spoken)))])
+    assert [(fault.kind, fault.utterance_id) for fault in result.errors] == [
+        ("voice-in-silence", row.id) for row in spoken
+    ]
 
 
 def test_real_corpora_pass(data):

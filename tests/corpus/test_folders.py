@@ -163,7 +163,7 @@ def test_character_references_in_a_cue_are_read_as_their_characters(put):
 @pytest.mark.parametrize(
     ("name", "content", "fault"),
     [
-        ("b.srt", SRT.encode("utf-16"), ("error", "bad-row")),
+        ("b.srt", SRT.replace("Good", "Góód").encode("cp1252"), ("error", "bad-row")),
         ("b.TextGrid", b'File type = "ooTextFile"', ("error", "bad-row")),
         ("b.srt", b"", ("warning", "no-spans")),
     ],
@@ -175,11 +175,6 @@ def test_one_useless_timed_transcript_is_named_and_the_rest_are_read(put, tmp_pa
     corpus = read_corpus(tmp_path)
     assert spans(corpus.utterances) == SPANS
     assert [(each.severity, each.kind, each.origin.file.stem) for each in corpus.faults] == [(*fault, "b")]
-
-
-def test_rolling_captions_are_warned_of(put):
-    cues = "WEBVTT\n\n00:01.000 --> 00:02.000\none\n\n00:02.000 --> 00:03.000\none\ntwo\n"
-    assert [fault.kind for fault in read_corpus(put("talk.vtt", cues)).faults] == ["rolling-captions"]
 
 
 @pytest.mark.parametrize(("left", "right"), ["AB", "12", "01"])

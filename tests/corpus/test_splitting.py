@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from voicefit.corpus import Utterance, read_corpus, split_utterances
+from voicefit.corpus import Clip, Utterance, read_corpus, split_utterances
 from voicefit.errors import VoicefitError
 
 SHARES = {"dev": 0.1, "test": 0.1}
@@ -121,9 +121,8 @@ def test_spans_that_are_padded_into_each_other_can_be_split():
 
 
 def test_rows_that_decode_alike_stay_together():
-    digests = {f"u{n}": str(n % 10) for n in range(30)}
-    pairs = across(split_utterances(clips(30), SHARES, 0, digests=digests))
-    assert not any(digests[one.id] == digests[other.id] for one, other in pairs)
+    rows = [Clip.of(row, row.duration_s, str(n % 10)) for n, row in enumerate(clips(30))]
+    assert not any(one.digest == other.digest for one, other in across(split_utterances(rows, SHARES, 0)))
 
 
 def test_copies_of_a_file_stay_together(put_wav):

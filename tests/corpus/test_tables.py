@@ -130,8 +130,8 @@ def test_ljspeech_gives_the_spoken_form(put):
     put("metadata.csv", 'LJ1|"In 1813, he|"In eighteen thirteen, he\n')
     (row,) = require_clean(read_corpus(audio.parents[1]))
     assert (row.id, row.audio, row.text) == ("LJ1", audio, '"In eighteen thirteen, he')
-    with pytest.raises(VoicefitError, match="name the columns"):
-        require_clean(read_corpus(put("other.csv", "a.wav|good morning|3\n")))
+    with pytest.raises(VoicefitError, match="Name the columns"):
+        require_clean(read_corpus(put("other.csv", "a.wav|good morning|3.5\n")))
 
 
 @pytest.mark.parametrize("content", ["LJ1|One|One|\n", 'sep=|\n"LJ1"|"One"|"One"\r\n', "\n||\nLJ1|One|\n"])

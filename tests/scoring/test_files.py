@@ -50,6 +50,64 @@ def test_every_form_gives_the_same_counts_on_either_side(write, name):
         assert score(heard, path).systems[0].words == ErrorCounts(2, 1, 2, 1)
 
 
+def test_ids_need_no_digits_but_sentences_that_start_alike_are_not_ids(write):
+    for ids in ("abc", ["anna", "bert", "cleo"]):
+        said, heard = (
+            write(name, "".join(f"{id} go {word}\n" for id in ids))
+            for name, word in (("r", "on"), ("h", "in"))
+        )
+        assert score(said, heard).systems[0].words == ErrorCounts(3, 3)
+    for lines in ("we go on\nplease stop\nthe end\n", "we go\nwe stop\n"):
+        with pytest.raises(VoicefitError, match="words, not ids"):
+            score(write("r", lines), write("h", lines))
+
+
+def seglst(*rows):
+    return json.dumps(
+        [
+            dict(zip(["session_id", "speaker", "start_time", "end_time", "words"], row, strict=True))
+            for row in rows
+        ]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("h.stm", "c 1 ann 0.1 2 we walked hum\nc 1 bo 2.1 3.9 close it\nc 1 bo 5 6 not scored\n"),
+        ("h.stm", "c 1 spk0 0 1 we\nc 1 spk0 1 4 walked hum close it\n"),
+        ("h.json", seglst(("c", "bo", 1.9, 4, "close it"), ("c", "ann", 0, 2.2, "we walked hum"))),
+        ("h.srt", "1\n00:00:00,000 --> 00:00:04,000\nWe walked hum. Close it!\n"),
+    ],
+)
+def test_timed_text_is_scored_wherever_it_is_cut(write, name, content):
+    said = write(
+        "r.stm", "c 1 ann 0 2 we walked home\nc 1 bo 2 4 close it\nc 1 x 4 7 IGNORE_TIME_SEGMENT_IN_SCORING\n"
+    )
+    speakers = score(said, write(name, content)).systems[0].speakers
+    assert {name: each.words for name, each in speakers.items()} == {
+        "ann": ErrorCounts(2, 1),
+        "bo": ErrorCounts(2),
+    }
+    with pytest.raises(VoicefitError, match="has words for d, which"):
+        score(said, write("other.stm", "d 1 ann 0 2 we\n"))
+
+
+def test_a_note_says_when_the_lenient_normalizer_would_matter(write):
+    said, heard = write("r.tsv", "u1\t我们明天学习\n"), write("h.tsv", "u1\t我們今天學習\n")
+    assert score(said, heard).systems[0].note.startswith("3 of the 4 errors")
+    (system,) = score(said, heard, normalizer="lenient").systems
+    assert (system.counts.errors, system.note, score(said, said).systems[0].note) == (1, None, None)
+
+
+def test_text_that_is_not_unicode_is_scored_in_its_named_encoding(write, tmp_path):
+    (tmp_path / "r.csv").write_bytes("id;text\nu1;très chaud\nu2;xxx\n".encode("cp1252"))
+    heard = write("h.jsonl", '{"id": "u1", "text": "très chaud"}\n{"id": "u2", "text": "xxx"}\n')
+    assert score(tmp_path / "r.csv", heard, encoding="cp1252").systems[0].words == ErrorCounts(3)
+    with pytest.raises(VoicefitError, match="--encoding"):
+        score(tmp_path / "r.csv", heard)
+
+
 def test_kaldi_text_takes_its_speakers_from_utt2spk(write):
     write("utt2spk", "001 ann\n002 bo\n")
     text = write("text", "001 yes\n002 no\n")
@@ -98,8 +156,8 @@ def test_ids_match_in_any_case_unless_case_tells_them_apart(write):
         ("r.tsv", "My results\ns-1\ta\n", "row 1: The line has no tab"),
         ("r.txt", "hello world\ngood morning\n", "words, not ids"),
         ("r.csv", "s-1,a\n", "no header"),
-        ("r.csv", "id,text\ns-1,a, b\n", "row 2: Put quotes"),
-        ("r.csv", 'id,text\ns-1,"a\ns-2,b\n', "not paired"),
+        ("r.csv", "id,text\ns-1,a, b\n", "row 2: .*Put quotes"),
+        ("r.csv", 'id,text\ns-1,"a\ns-2,b\n', "row 2: A quotation mark"),
         ("r.jsonl", '{"id": "s-1", "text": "a"}\n{"id": "s-2"\n', "row 2: The line is not valid JSON"),
         ("r.jsonl", '{"id": "s-1", "text": null}\n', "row 1: The row needs"),
         ("r.jsonl", '{"audio_filepath": "s-1.wav"}\n', "no text for 1 of 1"),

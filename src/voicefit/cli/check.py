@@ -12,7 +12,7 @@ import typer
 from rich.console import Console
 
 from voicefit.cli.console import out, print_json, printable
-from voicefit.cli.options import ChannelOption, ColumnOption, JsonOption, parse_columns
+from voicefit.cli.options import ChannelOption, ColumnOption, EncodingOption, JsonOption, parse_columns
 from voicefit.cli.progress import ConsoleProgress
 from voicefit.errors import counted
 
@@ -33,13 +33,14 @@ def check(
     language: Annotated[str | None, typer.Option(help="The language spoken, for --base.")] = None,
     column: ColumnOption = None,
     channel: ChannelOption = None,
+    encoding: EncodingOption = None,
     json: JsonOption = False,
 ) -> None:
     """List every fault in a corpus by file and row. Exits 1 on an error, 0 on warnings alone."""
     from voicefit.runs import inspection
 
     with ConsoleProgress().task("Checking") as on_progress:
-        result = inspection.check(data, base, language, parse_columns(column), channel, on_progress)
+        result = inspection.check(data, base, language, parse_columns(column), channel, on_progress, encoding)
     if json:
         print_json(result.to_json())
     else:

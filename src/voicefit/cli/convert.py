@@ -1,6 +1,5 @@
 """`voicefit convert`: any corpus to our manifest."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +12,7 @@ from voicefit.cli.options import (
     ChannelOption,
     ColumnOption,
     CorpusArgument,
+    EncodingOption,
     JsonOption,
     OverwriteOption,
     SkipBadRowsOption,
@@ -23,14 +23,13 @@ from voicefit.errors import counted
 if TYPE_CHECKING:
     from voicefit.corpus import Fault, Written
 
-_WARNINGS_SHOWN = 3  # of each kind
-
 
 def convert(
     data: CorpusArgument,
     out: Annotated[Path, typer.Option("--out", help="The manifest to write, such as all.jsonl.")],
     column: ColumnOption = None,
     channel: ChannelOption = None,
+    encoding: EncodingOption = None,
     skip_bad_rows: SkipBadRowsOption = False,
     overwrite: OverwriteOption = False,
     json: JsonOption = False,
@@ -44,6 +43,7 @@ def convert(
             out,
             columns=parse_columns(column),
             channel=channel,
+            encoding=encoding,
             skip_bad_rows=skip_bad_rows,
             overwrite=overwrite,
         )
@@ -67,16 +67,10 @@ def show_written(manifest: "Written") -> None:
 
 def show_faults(faults: Sequence["Fault"]) -> None:
     """Every skipped row, and the first few warnings of each kind."""
-    from voicefit.corpus.read import describe
+    from voicefit.corpus.read import describe, summarised
 
-    counts: Counter[str] = Counter()
+    for line in summarised(fault for fault in faults if fault.severity == "warning"):
+        err.print(f"Warning: {line}")
     for fault in faults:
         if fault.severity == "error":
             err.print(f"Skipped {describe(fault)}")
-            continue
-        counts[fault.kind] += 1
-        if counts[fault.kind] <= _WARNINGS_SHOWN:
-            err.print(f"Warning: {describe(fault)}")
-    for kind, count in counts.items():
-        if count > _WARNINGS_SHOWN:
-            err.print(f"Warning: {count - _WARNINGS_SHOWN:,} more of the kind {kind}; --json lists them all.")

@@ -8,7 +8,14 @@ import typer
 from voicefit.cli import model_options as options
 from voicefit.cli.console import out as stdout
 from voicefit.cli.console import print_json
-from voicefit.cli.options import ChannelOption, ColumnOption, JsonOption, OverwriteOption, parse_columns
+from voicefit.cli.options import (
+    ChannelOption,
+    ColumnOption,
+    EncodingOption,
+    JsonOption,
+    OverwriteOption,
+    parse_columns,
+)
 from voicefit.cli.progress import ConsoleProgress
 from voicefit.cli.tables import score_tables
 
@@ -27,6 +34,7 @@ def evaluate(
     precision: options.PrecisionOption = "auto",
     column: ColumnOption = None,
     channel: ChannelOption = None,
+    encoding: EncodingOption = None,
     overwrite: OverwriteOption = False,
     json: JsonOption = False,
 ) -> None:
@@ -48,6 +56,7 @@ def evaluate(
         precision=precision,
         columns=parse_columns(column),
         channel=channel,
+        encoding=encoding,
         overwrite=overwrite,
         progress=ConsoleProgress(),
     )

@@ -22,6 +22,10 @@ ChannelOption = Annotated[
     int | None,
     typer.Option("--channel", min=0, help="Use one channel (0 is left, 1 is right), not the mean of all."),
 ]
+EncodingOption = Annotated[
+    str | None,
+    typer.Option("--encoding", metavar="NAME", help="Of text files that are not Unicode, such as cp1252."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 SkipBadRowsOption = Annotated[
     bool, typer.Option("--skip-bad-rows", help="List the rows that cannot be used, and go on without them.")

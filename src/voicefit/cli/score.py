@@ -7,13 +7,15 @@ import typer
 
 from voicefit.cli.console import err, out, print_json
 from voicefit.cli.model_options import NORMALIZER_HELP
-from voicefit.cli.options import ColumnOption, JsonOption, parse_columns
+from voicefit.cli.options import ColumnOption, EncodingOption, JsonOption, parse_columns
 
 
 def score(
     reference: Annotated[
         Path,
-        typer.Argument(metavar="REF", help="What was said: any corpus, trn, id-tab-text, Kaldi text or STM."),
+        typer.Argument(
+            metavar="REF", help="What was said: any corpus, trn, id-tab-text, Kaldi text, STM or SegLST."
+        ),
     ],
     hypotheses: Annotated[
         list[Path],
@@ -29,13 +31,16 @@ def score(
         ),
     ] = None,
     column: ColumnOption = None,
+    encoding: EncodingOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Error rates of recognised text, and paired tests between systems."""
     from voicefit import scoring
     from voicefit.cli.tables import score_tables
 
-    result = scoring.score(reference, *hypotheses, normalizer=normalizer, columns=parse_columns(column))
+    result = scoring.score(
+        reference, *hypotheses, normalizer=normalizer, columns=parse_columns(column), encoding=encoding
+    )
     if speakers and not result.systems[0].speakers:
         err.print(f"{reference} names no speakers. Add a speaker column, or use ids such as anna-001.")
     if as_json:

@@ -12,6 +12,7 @@ from voicefit.cli.model_options import DeviceOption, PrecisionOption
 from voicefit.cli.options import (
     ChannelOption,
     ColumnOption,
+    EncodingOption,
     JsonOption,
     OverwriteOption,
     RayOption,
@@ -51,6 +52,7 @@ def select(
     skip_bad_rows: SkipBadRowsOption = False,
     column: ColumnOption = None,
     channel: ChannelOption = None,
+    encoding: EncodingOption = None,
     overwrite: OverwriteOption = False,
     json: JsonOption = False,
 ) -> None:
@@ -78,6 +80,7 @@ def select(
             skip_bad_rows=skip_bad_rows,
             columns=parse_columns(column),
             channel=channel,
+            encoding=encoding,
             overwrite=overwrite,
             progress=ConsoleProgress(),
             **{key: value for key, value in optional.items() if value is not None},

@@ -12,6 +12,7 @@ from voicefit.cli.options import (
     ChannelOption,
     ColumnOption,
     CorpusArgument,
+    EncodingOption,
     JsonOption,
     OverwriteOption,
     SkipBadRowsOption,
@@ -30,6 +31,7 @@ def split(
     seed: Annotated[int, typer.Option(help="The same seed gives the same split.")] = 0,
     column: ColumnOption = None,
     channel: ChannelOption = None,
+    encoding: EncodingOption = None,
     skip_bad_rows: SkipBadRowsOption = False,
     overwrite: OverwriteOption = False,
     json: JsonOption = False,
@@ -47,6 +49,7 @@ def split(
             seed=seed,
             columns=parse_columns(column),
             channel=channel,
+            encoding=encoding,
             skip_bad_rows=skip_bad_rows,
             overwrite=overwrite,
         )

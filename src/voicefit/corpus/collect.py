@@ -3,27 +3,50 @@
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from voicefit.corpus import limits
-from voicefit.corpus.columns import assign_roles, in_milliseconds
-from voicefit.corpus.locate import Locator, without_suffix
+from voicefit.corpus.columns import assign_roles, checked_columns, fold, in_milliseconds, usual_role
+from voicefit.corpus.folders import without_suffix
+from voicefit.corpus.locate import Locator
+from voicefit.corpus.plain_text import IGNORED, has_gap, has_words, is_pause, plain_transcript, why_not_speech
 from voicefit.corpus.utterance import Corpus, Embedded, Fault, Origin, Utterance
 from voicefit.corpus.values import (
     SILENCE,
-    language_code,
     parse_channel,
     parse_name,
     parse_seconds,
     parse_text,
+    speaker_key,
 )
 from voicefit.errors import VoicefitError, some
+from voicefit.files import text_encoding
+from voicefit.text.languages import language_code
 
 _ROUNDING_S = 0.15
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a user's corpora: `--column`, `--channel` and `--encoding`."""
+
+    columns: Mapping[str, str] | None = field(default=None, hash=False)  # role to name: {"text": "Satz"}
+    channel: int | None = None  # from 0; None is the mean of all
+    encoding: str | None = None  # of text files that are not Unicode
+
+    def __post_init__(self) -> None:
+        if self.channel is not None and self.channel < 0:
+            raise VoicefitError(f"There is no channel {self.channel}. Channels count from 0.")
+        if self.encoding is not None:
+            text_encoding(self.encoding)
+
+    @property
+    def is_default(self) -> bool:
+        return not self.columns and self.channel is None and self.encoding is None
 
 
 class BadTranscriptFile(VoicefitError, ValueError):
@@ -33,13 +56,21 @@ class BadTranscriptFile(VoicefitError, ValueError):
 class Collector:
     """One corpus while it is being read."""
 
-    def __init__(self, path: Path, columns: Mapping[str, str], channel: int | None) -> None:
+    needs_audio = True  # false where only ids and texts are wanted
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path
         self.root = path if path.is_dir() else path.parent  # made-up ids are relative to it
-        self.columns = columns
-        self._channel = channel
+        self.columns, self.encoding, self._channel = (
+            checked_columns(options.columns),
+            options.encoding,
+            options.channel,
+        )
+        self.ids_by_file = False  # true where several lists are read as one, and each may number from 1
+        self.ignored: list[Utterance] = []  # stretches that are marked as not to be scored
         self._utterances: list[Utterance] = []
         self._faults: list[Fault] = []
+        self.warned_of: set[Path] = set()
         self._locators: dict[Path, Locator] = {}
         self._column_names: dict[str, None] = {}
         self._filled_roles: set[str] = set()
@@ -49,12 +80,46 @@ class Collector:
             self._locators[base] = Locator(base, roots)
         return self._locators[base]
 
+    def whole_text(self, path: Path) -> str:
+        """The text of one recording's transcript file."""
+        with _one_file():
+            return limits.read_whole(path, self.encoding)
+
+    def start_of(self, path: Path) -> str:
+        with _one_file():
+            return limits.read_start(path, self.encoding)
+
+    def plain_text(self, content: str, name: str, origin: Origin) -> str:
+        """What was said in the clip of this name, without the notes that may stand beside it."""
+        try:
+            text, notes = plain_transcript(content, name)
+        except ValueError as error:
+            raise ValueError(f"{origin.file.name if origin.row is None else 'The text'} {error}") from None
+        if notes:
+            self.warn(
+                "unread-line",
+                f"Left out as notes, not speech: {some([repr(n[:80]) for n in notes])}.",
+                origin,
+            )
+        return text
+
     def audio_paths(self) -> set[Path]:
         return {utterance.audio for utterance in self._utterances}
 
+    def chosen(self, names: Iterable[str]) -> Mapping[str, str]:
+        """The roles that columns fill other than by their usual names."""
+        return self.columns
+
+    def named_roles(self, cells: Iterable[str]) -> set[str]:
+        """The roles that these cells would name as a header."""
+        names = {fold(cell) for cell in cells if len(cell) < 200}
+        usual = {role for name in names if (role := usual_role(name))}
+        return usual | {role for role, name in self.chosen(names).items() if name and fold(name) in names}
+
     def roles(self, names: list[str], file: Path, audio: str | None = None) -> dict[str, str]:
         """Role to column name. `audio` names a column that is known to hold the audio itself."""
-        roles = assign_roles(names, {**self.columns, "audio": ""} if audio else self.columns, file)
+        chosen = self.chosen(names)
+        roles = assign_roles(names, {**chosen, "audio": ""} if audio else chosen, file)
         if audio:
             roles["audio"] = audio
         self._column_names.update(dict.fromkeys(names))
@@ -66,6 +131,7 @@ class Collector:
 
     def warn(self, kind: str, message: str, origin: Origin, utterance_id: str | None = None) -> None:
         self._faults.append(Fault("warning", kind, message, origin, utterance_id))
+        self.warned_of.add(origin.file)
 
     @contextmanager
     def row(self, origin: Origin, utterance_id: str | None = None) -> Iterator[None]:
@@ -89,6 +155,17 @@ class Collector:
         """Take an utterance. One whose id is "" is given an id at the end."""
         if len(self._utterances) >= limits.MAX_ROWS:
             raise limits.too_large(self.path, f"{limits.MAX_ROWS:,} rows")
+        if utterance.text and utterance.text.lower() == IGNORED:
+            self.ignored.append(utterance)
+            self._leave_out(utterance, "the mark of a stretch that is not transcribed")
+            return
+        if utterance.text and self.needs_audio and (what := why_not_speech(utterance.text)):
+            message = (
+                f"{utterance.text[:80]!r} is {what}, not a transcript, so the clip is unlabelled. "
+                "Type what was said, or remove the clip."
+            )
+            self.warn("not-speech", message, utterance.origin or Origin(self.path), utterance.id or None)
+            utterance = replace(utterance, text=None)
         if utterance.is_span and utterance.duration_s is not None and utterance.duration_s <= 0:
             raise ValueError(
                 f"The span at {utterance.offset_s:g} s does not end after it starts. Correct it."
@@ -101,6 +178,40 @@ class Collector:
                 )
             utterance = replace(utterance, channel=self._channel)
         self._utterances.append(utterance)
+
+    def add_span(
+        self,
+        audio: Path,
+        start_s: float,
+        end_s: float,
+        label: str,
+        speaker: str | None,
+        origin: Origin,
+        **more: Any,
+    ) -> None:
+        """Take a stretch of a timed transcript, unless its label is not the words that are said in it."""
+        text = parse_text(label)
+        span = Utterance(
+            "", audio, start_s, round(end_s - start_s, 9), text=text, speaker=speaker, origin=origin, **more
+        )
+        if text is None:
+            self.add(span)
+            self.warn_no_text(origin)
+        elif is_pause(text):
+            return
+        elif not text or not self.needs_audio:
+            self.add(span)
+        elif what := why_not_speech(text) or (None if has_words(text) else "a sound, with no words"):
+            self._leave_out(span, what)
+        elif has_gap(text):
+            self._leave_out(span, "not all transcribed")
+        else:
+            self.add(span)
+
+    def _leave_out(self, row: Utterance, what: str) -> None:
+        place = f"the span at {row.offset_s:g} s" if row.is_span else "the row"
+        message = f"{str(row.text)[:80]!r} is {what}, so {place} is left out."
+        self.warn("not-speech", message, row.origin or Origin(self.path), row.id or None)
 
     def add_cells(
         self,
@@ -169,10 +280,28 @@ class Collector:
             for folder, written in locator.moved.items():
                 message = f"There is no folder {written}; the files of the same names in {folder} are used."
                 self.warn("moved-audio", message, Origin(self.path))
+        self._spell_speakers_alike()
         utterances = tuple(self._with_unique_ids())
         return Corpus(self.path, utterances, tuple(self._faults))
 
+    def _spell_speakers_alike(self) -> None:
+        """Anna and anna are one speaker, under the commoner spelling."""
+        counts = Counter(row.speaker for row in self._utterances if row.speaker)
+        spellings: dict[str, str] = {}
+        for name in sorted(counts, key=lambda name: (-counts[name], name)):
+            spellings.setdefault(speaker_key(name), name)
+        for index, row in enumerate(self._utterances if len(spellings) < len(counts) else ()):
+            self._utterances[index] = replace(
+                row, speaker=row.speaker and spellings[speaker_key(row.speaker)]
+            )
+
     def _with_unique_ids(self) -> Iterator[Utterance]:
+        if self.ids_by_file:
+            files = Counter(
+                id for id, _ in {(row.id, row.origin and row.origin.file) for row in self._utterances}
+            )
+            if any(id and count > 1 for id, count in files.items()):
+                self._utterances = [replace(row, id="") for row in self._utterances]
         taken: dict[str, Origin | None] = {}
         rows = []
         for utterance in self._utterances:
@@ -220,6 +349,14 @@ class Collector:
         if in_full and row.channel is not None:
             name += f"_ch{row.channel}"
         return "_".join(unicodedata.normalize("NFC", name).split())
+
+
+@contextmanager
+def _one_file() -> Iterator[None]:
+    try:
+        yield
+    except VoicefitError as error:
+        raise BadTranscriptFile(str(error)) from error
 
 
 def _plain(seconds: float) -> str:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from voicefit.corpus.limits import MIB
-from voicefit.corpus.utterance import Embedded
+from voicefit.corpus.utterance import Embedded, Utterance
 from voicefit.errors import VoicefitError
 from voicefit.files import cache_folder
 
@@ -36,6 +36,11 @@ def open_parquet(path: Path) -> Iterator[Any]:
         raise VoicefitError(
             f"Could not read {path} as Parquet: {error}. Check that the file is whole and the disk not full."
         ) from error
+
+
+def place_in_file(row: Utterance) -> tuple[str, int]:
+    """A sort key under which embedded audio is read straight through."""
+    return str(row.audio), row.embedded.row if row.embedded else 0
 
 
 def embedded_audio(path: Path, cell: Embedded) -> bytes:

@@ -1,14 +1,13 @@
-"""How large a corpus file may be, and line reading that keeps to it."""
+"""How large a corpus file may be, and text reading that keeps to it."""
 
 import gzip
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
-from typing import IO
 
 from voicefit.errors import VoicefitError
-from voicefit.files import open_text
+from voicefit.files import Opener, text_blocks
 
 MIB = 2**20
 MAX_ROWS = 5_000_000
@@ -19,54 +18,69 @@ MAX_CUE_CHARS = 20_000
 MAX_FOLDER_FILES = 2_000_000
 MAX_WHOLE_BYTES = 256 * MIB  # files that are parsed in one piece, after decompression
 
+JSON_SUFFIXES = (".jsonl", ".json", ".ndjson", ".manifest")
+_ALWAYS_UNICODE = (*JSON_SUFFIXES, ".eaf")  # so --encoding can serve a table that is given with our own files
+
 
 def too_large(path: Path, limit: str) -> VoicefitError:
     return VoicefitError(f"{path} is past the limit of {limit}. Divide it into several files.")
 
 
-@contextmanager
-def _opened(path: Path, max_bytes: int | None) -> Iterator[IO[str]]:
-    """Counts first, so that a file past a limit is refused before any of it is parsed."""
-    zipped = path.suffix.lower() == ".gz"
-    try:
-        size = rows = 0
-        with gzip.open(path) if zipped else path.open("rb") as raw:
-            while max_bytes and (block := raw.read(MIB)):
-                size += len(block)
-                rows += block.count(b"\n")
-                if size > max_bytes:
-                    raise too_large(path, f"{max_bytes // MIB:,} MiB of text")
-                if rows > MAX_ROWS + 1:
-                    raise too_large(path, f"{MAX_ROWS:,} rows")
-        with gzip.open(path, "rt", encoding="utf-8-sig") if zipped else open_text(path) as file:
-            yield file
-    except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeDecodeError) as error:
-        raise VoicefitError(f"{path} is not whole, gzipped UTF-8 text ({error}). Copy it again.") from error
-    except OSError as error:
-        raise VoicefitError(f"Could not read {path}: {error.strerror or error}. Check the path.") from error
+def suffix_of(path: Path) -> str:
+    """In lower case, and under any .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
     """The lines of a text file, gzipped or not, each with its line break."""
-    with _opened(path, MAX_LINED_BYTES) as file:
-        while line := file.readline(MAX_LINE_CHARS + 1):
-            if len(line) > MAX_LINE_CHARS:
-                raise too_large(path, f"{MAX_LINE_CHARS:,} characters in a line")
-            yield _checked(path, line)
+    rest = ""
+    for block in _blocks(path, encoding, MAX_LINED_BYTES):
+        *lines, rest = (rest + block).split("\n")
+        if max(len(rest), len(lines[0]) if lines else 0) > MAX_LINE_CHARS:  # any other lies within a block
+            raise too_large(path, f"{MAX_LINE_CHARS:,} characters in a line")
+        yield from (line + "\n" for line in lines)
+    if rest:
+        yield rest
 
 
-def read_whole(path: Path) -> str:
-    with _opened(path, MAX_WHOLE_BYTES) as file:
-        return _checked(path, file.read())
+def read_whole(path: Path, encoding: str | None) -> str:
+    return "".join(_blocks(path, encoding, MAX_WHOLE_BYTES))
 
 
-def read_start(path: Path) -> str:
+def read_start(path: Path, encoding: str | None) -> str:
     """Enough of a file to tell its format by, from its first character that is not a space."""
-    with _opened(path, None) as file:
-        return _checked(path, file.read(MAX_LINE_CHARS)).lstrip()
+    start = ""
+    for block in _blocks(path, encoding, None):
+        if len(start := start + block) >= MAX_LINE_CHARS:
+            break
+    return start.lstrip()
 
 
-def _checked(path: Path, text: str) -> str:
-    if "\0" in text:  # UTF-16 with no byte-order mark passes for UTF-8
-        raise VoicefitError(f"{path} is not UTF-8 text. Save it again as UTF-8.")
-    return text
+def _blocks(path: Path, encoding: str | None, max_bytes: int | None) -> Iterator[str]:
+    opener: Opener = gzip.open if path.suffix.lower() == ".gz" else open
+    if suffix_of(path) in _ALWAYS_UNICODE:
+        encoding, cure = None, "This format is always Unicode: save it again as UTF-8."
+    else:
+        cure = (
+            "Name its encoding with --encoding (Excel and Notepad write cp1252 in western Europe and the "
+            "Americas), or save it again as UTF-8."
+        )
+    try:
+        if max_bytes:
+            _require_within(path, opener, max_bytes)
+        yield from text_blocks(path, encoding, cure, opener)
+    except (EOFError, zlib.error) as error:
+        raise VoicefitError(f"{path} is not a whole gzipped file ({error}). Copy it again.") from error
+
+
+def _require_within(path: Path, opener: Opener, max_bytes: int) -> None:
+    """Counts first, so that a file past a limit is refused before any of it is parsed."""
+    size = rows = 0
+    with suppress(OSError), opener(path, "rb") as raw:  # reading the text says why it cannot be opened
+        while block := raw.read(MIB):
+            size += len(block)
+            rows += block.count(b"\n")
+            if size > max_bytes:
+                raise too_large(path, f"{max_bytes // MIB:,} MiB of text")
+            if rows > MAX_ROWS + 1:
+                raise too_large(path, f"{MAX_ROWS:,} rows")

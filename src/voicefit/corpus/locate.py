@@ -3,74 +3,19 @@
 import os
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
-AUDIO_SUFFIXES = frozenset(
-    [
-        ".wav",
-        ".flac",
-        ".mp3",
-        ".m4a",
-        ".aac",
-        ".m4b",
-        ".mp2",
-        ".ac3",
-        ".wv",
-        ".w64",
-        ".aifc",
-        ".ts",
-        ".mts",
-        ".m2ts",
-        ".flv",
-        ".ogg",
-        ".oga",
-        ".opus",
-        ".webm",
-        ".sph",
-        ".au",
-        ".aif",
-        ".aiff",
-        ".caf",
-        ".wma",
-        ".amr",
-        ".ul",
-        ".ulaw",
-        ".mulaw",
-        ".al",
-        ".alaw",
-        ".gsm",
-        ".mka",
-        ".mp4",
-        ".m4v",
-        ".mov",
-        ".mkv",
-        ".avi",
-        ".mpg",
-        ".mpeg",
-        ".wmv",
-        ".3gp",
-    ]
-)
+from voicefit.corpus.folders import is_aside, is_audio_name, loose, names_text, owner_of, walk, without_suffix
+from voicefit.errors import some
+
 AUDIO_FOLDERS = ("clips", "wavs", "wav", "audio", "sph")  # where corpora keep the files that they name barely
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _DRIVE = re.compile(r"[A-Za-z]:(/|$)")
 _MAX_PATH_CHARS = 4096
-
-
-def is_audio_name(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in AUDIO_SUFFIXES
-
-
-def without_suffix(name: str) -> str:
-    return name[: name.rfind(".")] if is_audio_name(name) else name
-
-
-def loose(name: str) -> str:
-    """A file name as Windows and macOS compare it."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _listing(folder: Path) -> dict[str, list[str]]:
@@ -95,6 +40,7 @@ class Locator:
         self._roots = (base, *roots)
         self._folders = lru_cache(maxsize=65536)(self._candidates)
         self._listing = lru_cache(maxsize=64)(_listing)
+        self._has_audio = lru_cache(maxsize=1)(self._find_audio)
 
     def find(self, written: str) -> Path:
         if _URL.match(written):
@@ -106,11 +52,44 @@ class Locator:
         given, folders, stand_ins = self._folders(head)
         if path := self._first(folders, name):
             return path
+        if not head:
+            return self._further_down(name, folders) or given / name
         # Two absent folders never share a stand-in: both speakers' 001.wav would become one file.
         path = self._first((f for f in stand_ins if self.moved.get(f, head) == head), name)
         if path:
             self.moved[path.parent] = head
         return path or given / name
+
+    def holds(self, written: str) -> bool:
+        """Whether this names a recording that is here."""
+        try:
+            return is_audio_name(self.find(written).name) and os.path.isfile(self.find(written))  # noqa: PTH113
+        except ValueError:
+            return "/" not in written and loose(written) in self._below  # several have that name
+
+    def _further_down(self, name: str, usual: list[Path]) -> Path | None:
+        """The one recording of this name in any subfolder. A file that is gone from among its fellows is not."""
+        if is_audio_name(name) and self._has_audio(tuple(usual)):
+            return None
+        matches = self._below.get(loose(name), [])
+        if len(matches) > 1:
+            raise ValueError(f"{name} could be {some(matches)}. Give its folder too.")
+        return matches[0] if matches else None
+
+    def _find_audio(self, folders: Sequence[Path]) -> bool:
+        return any(is_audio_name(name) for folder in folders for name in self._listing(folder))
+
+    @cached_property
+    def _below(self) -> dict[str, list[Path]]:
+        """Recordings by name and by stem. From a folder such as `transcripts`, those beside that folder too."""
+        is_text_folder = names_text(self.base.name) and not owner_of((self.base.name,))
+        top = self.base.parent if is_text_folder else self.base
+        found = defaultdict(list)
+        for path in walk(top, strict=False):
+            if is_audio_name(path.name) and not any(map(is_aside, path.parts[len(top.parts) : -1])):
+                for key in (loose(path.name), loose(path.stem)):
+                    found[key].append(path)
+        return found
 
     def _first(self, folders: Iterable[Path], name: str) -> Path | None:
         for folder in folders:
@@ -134,8 +113,16 @@ class Locator:
         if folders := _existing(places):
             return given, folders[:1] if head else folders, []
         parts = [part for part in head.split("/") if part not in ("", ".", "..") and not _DRIVE.match(part)]
-        tails = ("/".join(parts[start:]) for start in range(max(0, len(parts) - 8), len(parts) + 1))
-        return given, [], _existing(_joined(root, tail) for tail in tails for root in self._roots)
+        tails = ["/".join(parts[start:]) for start in range(max(0, len(parts) - 8), len(parts) + 1)]
+        # A speaker's folder that is gone from this corpus is missing, whatever else has its files' names.
+        is_foreign = _DRIVE.match(head) or (head.startswith("/") and not given.is_relative_to(self.base))
+        stand_ins = (
+            _joined(root, tail)
+            for tail in tails
+            for root in self._roots
+            if tail or is_foreign or not owner_of(tuple(parts[-1:])) or loose(parts[-1]) == loose(root.name)
+        )
+        return given, [], _existing(stand_ins)
 
 
 def _joined(root: Path, head: str) -> Path:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from voicefit.corpus.locate import is_audio_name
+from voicefit.corpus.collect import ReadOptions
+from voicefit.corpus.embedded import place_in_file
+from voicefit.corpus.folders import is_audio_name
 from voicefit.corpus.manifest import write_manifest, write_manifests
-from voicefit.corpus.overlap import place_in_file
-from voicefit.corpus.read import read_corpus, require_clean
-from voicefit.corpus.sound import STALE_DURATION_S, audio_source, with_duration
+from voicefit.corpus.read import read_with, require_clean
+from voicefit.corpus.sound import STALE_DURATION_S, audio_source, measured
 from voicefit.corpus.splitting import TRAIN, checked_shares, split_utterances
 from voicefit.corpus.utterance import Fault, Utterance
 from voicefit.errors import VoicefitError
@@ -73,6 +74,7 @@ def convert(
     *,
     columns: Mapping[str, str] | None = None,
     channel: int | None = None,
+    encoding: str | None = None,
     skip_bad_rows: bool = False,
     overwrite: bool = False,
 ) -> ConvertResult:
@@ -83,7 +85,7 @@ def convert(
             f"The output is one JSON Lines file. Give a name such as {out.stem or 'all'}.jsonl."
         )
     refuse_to_replace([out], overwrite)
-    rows, faults = _measured_rows(data, columns, channel, skip_bad_rows)
+    rows, faults = _measured_rows(data, ReadOptions(columns, channel, encoding), skip_bad_rows)
     rows = _with_files(rows, out.parent.resolve() / f"{out.stem}_audio")
     write_manifest(out, rows)
     return ConvertResult(Written.of(out, rows), faults)
@@ -99,6 +101,7 @@ def split(
     seed: int = 0,
     columns: Mapping[str, str] | None = None,
     channel: int | None = None,
+    encoding: str | None = None,
     skip_bad_rows: bool = False,
     overwrite: bool = False,
 ) -> SplitResult:
@@ -114,7 +117,7 @@ def split(
     if Path(data).resolve() in [path.resolve() for path in paths.values()]:
         raise VoicefitError(f"The split would replace {data}, which it is made from. Choose another folder.")
     refuse_to_replace(paths.values(), overwrite)
-    rows, faults = _measured_rows(data, columns, channel, skip_bad_rows)
+    rows, faults = _measured_rows(data, ReadOptions(columns, channel, encoding), skip_bad_rows)
     cut = split_utterances(rows, shares, seed, by)
     parts = {name: _with_files(part, out.resolve() / "audio") for name, part in cut.parts.items()}
     write_manifests({path: parts.get(name) for name, path in paths.items()})
@@ -123,15 +126,15 @@ def split(
 
 
 def _measured_rows(
-    data: Path | str, columns: Mapping[str, str] | None, channel: int | None, skip_bad_rows: bool
+    data: Path | str, options: ReadOptions, skip_bad_rows: bool
 ) -> tuple[list[Utterance], tuple[Fault, ...]]:
-    corpus = read_corpus(data, columns, channel)
+    corpus = read_with(data, options)
     if not skip_bad_rows or not corpus.utterances:
         require_clean(corpus, "Correct them, or pass --skip-bad-rows." if corpus.utterances else "")
     rows, faults = [], list(corpus.faults)
     for row in corpus.utterances:
-        measured, problem = _measured(row)
-        rows.append(measured)
+        row, problem = _measured(row)
+        rows.append(row)
         if problem:
             faults.append(Fault("warning", *problem, row.origin, row.id))
     return rows, tuple(faults)
@@ -142,20 +145,16 @@ def _measured(row: Utterance) -> tuple[Utterance, tuple[str, str] | None]:
     try:
         if not row.audio.is_file():
             return row, ("missing-audio", f"There is no file {row.audio}, so it was not measured.")
-        measured = with_duration(row)
+        true, warning = measured(row)
     except (VoicefitError, OSError) as error:
         return row, ("bad-audio", f"It could not be measured. {error}")
-    if (
-        row.duration_s
-        and measured.duration_s
-        and abs(measured.duration_s - row.duration_s) > STALE_DURATION_S
-    ):
+    if row.duration_s and true.duration_s and abs(true.duration_s - row.duration_s) > STALE_DURATION_S:
         message = (
-            f"The stated duration was {row.duration_s:g} s; the audio's is {measured.duration_s:g} s. "
+            f"The stated duration was {row.duration_s:g} s; the audio's is {true.duration_s:g} s. "
             "To use only the start of a file, give the row an offset of 0."
         )
-        return measured, ("wrong-duration", message)
-    return measured, None
+        return true, ("wrong-duration", message)
+    return true, ("header-mismatch", warning) if warning else None
 
 
 def _with_files(rows: Sequence[Utterance], folder: Path) -> list[Utterance]:

@@ -1,48 +1,70 @@
 """Reading a corpus in any format."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
-from voicefit.corpus.collect import Collector
+from voicefit.corpus.collect import Collector, ReadOptions
 from voicefit.corpus.columns import checked_columns
+from voicefit.corpus.folders import is_audio_name
 from voicefit.corpus.formats.detect import read_any, shards
-from voicefit.corpus.locate import is_audio_name
 from voicefit.corpus.utterance import Corpus, Fault, Utterance
 from voicefit.errors import VoicefitError, counted
 
 DEMO_CORPUS = Path(__file__).parents[1] / "demo_corpus"
 _FAULTS_SHOWN = 10
+_WARNINGS_SHOWN = 3  # of each kind
 
 
 def read_corpus(
-    path: Path | str, columns: Mapping[str, str] | None = None, channel: int | None = None
+    path: Path | str,
+    columns: Mapping[str, str] | None = None,
+    channel: int | None = None,
+    encoding: str | None = None,
 ) -> Corpus:
     """The utterances of a file or folder, and a fault for each row that cannot be used. Opens no audio.
 
-    `columns` maps roles to column names ({"text": "Satz"}); `channel`, from 0, picks one channel of
-    every recording. A file that cannot be read at all raises VoicefitError.
+    `columns` maps roles to column names ({"text": "Satz"}); `channel`, from 0, picks one channel of every
+    recording; `encoding` is that of text files that are not Unicode. A file that cannot be read at all
+    raises VoicefitError.
     """
-    path = Path(path)
-    if channel is not None and channel < 0:
-        raise VoicefitError(f"There is no channel {channel}. Channels count from 0.")
-    try:
+    return read_with(path, ReadOptions(columns, channel, encoding))
+
+
+def read_with(path: Path | str, options: ReadOptions) -> Corpus:
+    into = Collector(located(Path(path)), options)
+    with reading(into.path):
+        read_any(into.path, into)
+    return into.finish()
+
+
+def read_unlabelled(
+    path: Path, columns: Mapping[str, str] | None, channel: int | None, encoding: str | None = None
+) -> Corpus:
+    """The columns were named for another corpus. This one needs no text, and plain audio has no columns."""
+    named = {} if path.is_dir() or is_audio_name(path.name) else checked_columns(columns)
+    return read_corpus(
+        path, {role: name for role, name in named.items() if role != "text"}, channel, encoding
+    )
+
+
+def located(path: Path) -> Path:
+    """The corpus's absolute path. A file may be a link into a download cache: its neighbours lie beside the link."""
+    with reading(path):
         if not path.is_dir() and not path.is_file() and not shards(path):
             raise VoicefitError(f"There is no file or folder {path}. Check the path.")
-        # A file may be a link into a download cache: its neighbours lie beside the link.
-        path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-        collector = Collector(path, checked_columns(columns), channel)
-        read_any(path, collector)
+        return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise VoicefitError(
             f"Could not read {error.filename or path}: {error.strerror or error}. Check the path."
         ) from error
-    return collector.finish()
-
-
-def read_unlabelled(path: Path, columns: Mapping[str, str] | None, channel: int | None) -> Corpus:
-    """The columns were named for another corpus. This one needs no text, and plain audio has no columns."""
-    named = {} if path.is_dir() or is_audio_name(path.name) else checked_columns(columns)
-    return read_corpus(path, {role: name for role, name in named.items() if role != "text"}, channel)
 
 
 def require_clean(corpus: Corpus, advice: str = "") -> tuple[Utterance, ...]:
@@ -55,6 +77,18 @@ def require_clean(corpus: Corpus, advice: str = "") -> tuple[Utterance, ...]:
         count = counted(len(errors), "row")
         raise VoicefitError("\n".join([f"{count} of {corpus.path} cannot be used:", *lines, advice]).rstrip())
     return corpus.utterances
+
+
+def summarised(warnings: Iterable[Fault]) -> Iterator[str]:
+    """A line for each of the first few of a kind, and one that counts the rest."""
+    counts: Counter[str] = Counter()
+    for fault in warnings:
+        counts[fault.kind] += 1
+        if counts[fault.kind] <= _WARNINGS_SHOWN:
+            yield describe(fault)
+    for kind, count in counts.items():
+        if count > _WARNINGS_SHOWN:
+            yield f"{count - _WARNINGS_SHOWN:,} more of the kind {kind}, which `voicefit check` lists."
 
 
 def describe(fault: Fault) -> str:

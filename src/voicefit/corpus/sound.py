@@ -29,15 +29,23 @@ def stream_utterance(utterance: Utterance) -> Iterator[Samples]:
 
 def with_duration(utterance: Utterance) -> Utterance:
     """The utterance with the duration that `load_audio` will give. A whole clip's is always measured."""
+    return measured(utterance)[0]
+
+
+def measured(utterance: Utterance) -> tuple[Utterance, str | None]:
+    """`with_duration`, and any warning about the file."""
     if _cut_s(utterance) is not None:
-        return utterance
-    whole_s = round(probe(audio_source(utterance)).duration_s, 6)
+        return utterance, None
+    info = probe(audio_source(utterance))
+    whole_s = round(info.duration_s, 6)
     if utterance.is_span and utterance.offset_s >= whole_s:
         raise VoicefitError(
             f"{utterance.id} starts at {utterance.offset_s:g} s, but {utterance.audio} ends at "
             f"{whole_s:g} s. Correct its offset."
         )
-    return replace(utterance, duration_s=round(whole_s - utterance.offset_s, 6), whole_s=whole_s)
+    return replace(
+        utterance, duration_s=round(whole_s - utterance.offset_s, 6), whole_s=whole_s
+    ), info.warning
 
 
 def _cut_s(utterance: Utterance) -> float | None:

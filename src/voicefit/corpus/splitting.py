@@ -6,14 +6,13 @@ Rows that must stay together form a group, and whole groups are dealt to the par
 
 import hashlib
 import math
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Generic, Literal
 
-from voicefit.corpus.overlap import shared_sound
-from voicefit.corpus.utterance import Utterance
+from voicefit.corpus.leaks import SoundIndex, find_copies, sentence_of, speaker_of
+from voicefit.corpus.utterance import AnyUtterance, Utterance
 from voicefit.errors import VoicefitError, unknown
 
 Basis = Literal["speaker", "text", "audio"]
@@ -22,19 +21,19 @@ _SHARE_TOLERANCE = 2.0  # a basis suits if every part is within this factor of i
 
 
 @dataclass(frozen=True)
-class Split:
-    parts: dict[str, list[Utterance]]  # each sorted by id; "train" comes first
+class Split(Generic[AnyUtterance]):
+    parts: dict[str, list[AnyUtterance]]  # each sorted by id; "train" comes first
     by: Basis  # what no two parts share, besides sound
     notes: tuple[str, ...] = ()
 
 
 def split_utterances(
-    utterances: Iterable[Utterance],
+    utterances: Iterable[AnyUtterance],
     shares: Mapping[str, float],
     seed: int = 0,
     by: str = "auto",
     digests: Mapping[str, str] | None = None,
-) -> Split:
+) -> Split[AnyUtterance]:
     """Cut parts of about `shares` of the duration ({"dev": 0.1, "test": 0.1}); the rest is "train".
 
     `by="auto"` keeps speakers apart if that gives about those shares, and texts otherwise. The result does
@@ -43,7 +42,7 @@ def split_utterances(
     wanted = checked_shares(shares, by)
     rows = sorted(utterances, key=lambda row: (row.id, row.audio, row.offset_s))
     weights = _weights(rows)
-    overlaps = list(shared_sound(rows, digests))
+    overlaps = list(SoundIndex(rows, find_copies(rows)).links())
     trials: list[_Trial] = []
     for basis in _bases(rows, by):
         groups = _groups(rows, _KEYS[basis], overlaps)
@@ -89,15 +88,9 @@ class _Trial:
         )
 
 
-def text_key(row: Utterance) -> str | None:
-    """A transcript without case, spacing or punctuation. Silence and unlabelled rows have none."""
-    text = unicodedata.normalize("NFKC", row.text or "").casefold()
-    return "".join(c for c in text if unicodedata.category(c)[0] in "LMN") or None
-
-
 _KEYS: dict[Basis, Callable[[Utterance], Hashable]] = {
-    "speaker": lambda row: (row.speaker or "").casefold(),  # unnamed speakers may all be one person
-    "text": text_key,
+    "speaker": lambda row: speaker_of(row) or "",  # unnamed speakers may all be one person
+    "text": sentence_of,
     "audio": lambda row: None,
 }
 
@@ -172,7 +165,7 @@ def _deal(
 
 
 def _notes(
-    parts: Mapping[str, list[Utterance]], trial: _Trial, wanted: Mapping[str, float], by: str
+    parts: Mapping[str, Sequence[Utterance]], trial: _Trial, wanted: Mapping[str, float], by: str
 ) -> Iterator[str]:
     rows = [row for part in parts.values() for row in part]
     speakers = {row.speaker for row in rows} - {None}
@@ -187,14 +180,18 @@ def _notes(
         else:
             reason = f"The {len(speakers)} speakers cannot be kept apart at these shares"
         yield f"{reason}, so the split is by {trial.basis}: held-out voices are also heard in training."
-    texts = {text_key(row) for row in parts[TRAIN]} - {None}
+    texts = {sentence_of(row) for row in parts[TRAIN]} - {None}
     if trial.basis == "text" and len(texts) < 50 and len(parts[TRAIN]) >= 5 * len(texts):
         yield (
             f"Training has only {len(texts)} different texts, and the held-out ones are not among them. "
             "For a fixed vocabulary, such as digits or commands, use `voicefit split --by audio`."
         )
     for name, part in parts.items():
-        if name != TRAIN and trial.basis != "text" and (seen := sum(text_key(row) in texts for row in part)):
+        if (
+            name != TRAIN
+            and trial.basis != "text"
+            and (seen := sum(sentence_of(row) in texts for row in part))
+        ):
             yield f"{seen} of the {len(part)} {name} rows have a text that is also in training."
         if abs(trial.shares[name] - wanted[name]) > 0.25 * wanted[name]:
             yield (

@@ -1,10 +1,11 @@
 """The unit of a corpus, a corpus, and a fault found in one."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,35 @@ class Utterance:
         """Whether the times cut the recording. If not, `duration_s` only describes it, and may be stale."""
         return self.offset_s > 0 or self.duration_s not in (None, self.whole_s)
 
+    @property
+    def end_s(self) -> float:
+        """Where it ends in its recording. Infinity is the recording's own end."""
+        return self.offset_s + self.duration_s if self.is_span and self.duration_s else math.inf
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Clip(Utterance):
+    """An utterance whose sound has been decoded, so that its true duration and its digest are known."""
+
+    duration_s: float = field()
+    digest: str  # of the decoded samples, so a renamed or losslessly converted copy has the same
+
+    @classmethod
+    def of(cls, row: Utterance, duration_s: float, digest: str) -> "Clip":
+        known = {each.name: getattr(row, each.name) for each in fields(Utterance)}
+        known |= {"duration_s": duration_s, "whole_s": row.whole_s if row.is_span else duration_s}
+        return cls(**known, digest=digest)
+
+    @property
+    def label(self) -> str:
+        """The text of a clip that must have one, such as any that passed its check for training or testing."""
+        if self.text is None:
+            raise ValueError(f"{self.id} is unlabelled.")
+        return self.text
+
+
+AnyUtterance = TypeVar("AnyUtterance", bound=Utterance)
+
 
 @dataclass(frozen=True, slots=True)
 class Fault:
@@ -81,7 +111,7 @@ class Corpus:
     faults: tuple[Fault, ...] = ()
 
 
-def with_distinct_ids(numbered: Sequence[tuple[int, Utterance]]) -> list[Utterance]:
+def with_distinct_ids(numbered: Sequence[tuple[int, AnyUtterance]]) -> list[AnyUtterance]:
     """Rows of several corpora. An id that two of them share gets its corpus's number before it."""
     counts = Counter(row.id for _, row in numbered)
     return [row if counts[row.id] == 1 else replace(row, id=f"{n}:{row.id}") for n, row in numbered]

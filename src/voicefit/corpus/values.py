@@ -1,11 +1,10 @@
-"""Cells as people type them, turned into times, channels, languages, names and transcripts.
+"""Cells as people type them, turned into times, channels, names and transcripts.
 
 A cell that cannot be read raises ValueError, whose message becomes the row's fault.
 """
 
 import re
 import unicodedata
-from functools import lru_cache
 
 SILENCE = "<silence>"  # how a format with no way to tell "" from "forgotten" says that nothing is spoken
 MAX_TIME_S = 1000 * 3600
@@ -18,6 +17,10 @@ _GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+\.\d+|\d{1,3}(?:[. '\xa0\u202f]\d{3})+
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,14})[.,][0-9]{1,17}")
 _CHANNELS = {"a": 0, "left": 0, "b": 1, "right": 1}
+
+
+class Reformatted(str):
+    """A spreadsheet's cell that holds a date, a time or a formatted number, and so not what it shows."""
 
 
 def is_blank(value: object) -> bool:
@@ -70,8 +73,18 @@ def parse_name(value: object, name: str) -> str | None:
     return unicodedata.normalize("NFC", str(value).strip())
 
 
+def speaker_key(name: str) -> str:
+    """Equal for Anna Berg, anna berg and ANNA  BERG."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 def parse_text(value: object) -> str | None:
     """A transcript. Nothing at all is unlabelled: a forgotten transcript must not pass for silence."""
+    if isinstance(value, Reformatted):
+        raise ValueError(
+            f"The spreadsheet turned the text into a date, a time or a number ({value}), and what was typed "
+            "is lost. Format the cell as text and type it again."
+        )
     text = parse_name(value, "text")
     if text in _SPREADSHEET_ERRORS:
         raise ValueError(
@@ -88,25 +101,3 @@ def parse_tag(cell: str, decimal_comma: bool = False) -> object:
     if _DECIMAL.fullmatch(cell) and (decimal_comma or not MAYBE_THOUSANDS.fullmatch(cell)):
         return float(cell.replace(",", "."))
     return unicodedata.normalize("NFC", cell)
-
-
-@lru_cache(maxsize=1024)
-def asked_language(name: str | None) -> str | None:
-    """The code for an option's value. None asks for detection."""
-    return None if name is None or name.strip() in ("", "auto") else language_code(name)
-
-
-def language_code(name: str) -> str:
-    """The code en for en-US, EN_us, eng and English. A name that is not known is kept, in lower case."""
-    name = name.strip().lower()
-    primary = re.split("[-_]", name)[0]
-    if len(primary) == 2 and primary.isascii():
-        return primary
-    import langcodes
-
-    try:
-        is_code = len(primary) == 3 and primary.isascii()
-        language = langcodes.Language.get(primary) if is_code else langcodes.find(name)
-    except (LookupError, ValueError):
-        return name
-    return language.prefer_macrolanguage().language or name

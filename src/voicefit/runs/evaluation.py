@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from voicefit.corpus import Corpus, Fault, Utterance, read_corpus, require_clean, with_duration
+from voicefit.corpus import Corpus, Fault, Utterance, read_corpus, require_clean
 from voicefit.corpus.checks import check_corpora
+from voicefit.corpus.read import summarised
+from voicefit.corpus.sound import measured
 from voicefit.errors import VoicefitError
 from voicefit.files import refuse_to_replace, require_writable
 from voicefit.progress import SILENT, Progress
@@ -14,7 +16,7 @@ from voicefit.runs.hypotheses import Heard, score_hypotheses, write_hypotheses
 from voicefit.scoring import Score
 from voicefit.text import normalizer as find_normalizer
 
-_STILL_SCORABLE = ("silence", "text-too-long")
+_STILL_SCORABLE = ("silence", "voice-in-silence", "text-too-long")
 
 
 def evaluate(
@@ -32,12 +34,13 @@ def evaluate(
     precision: str = "auto",
     columns: Mapping[str, str] | None = None,
     channel: int | None = None,
+    encoding: str | None = None,
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> Score:
     """`out` gets the hypotheses, which `score` can then compare with another system's."""
     find_normalizer(normalizer)
-    utterances = _scorable(read_corpus(data, columns, channel))
+    utterances = _scorable(read_corpus(data, columns, channel, encoding), progress)
     if out is not None:
         if Path(out).resolve() == Path(data).resolve():
             raise VoicefitError(
@@ -55,7 +58,7 @@ def evaluate(
     return score_hypotheses(utterances, heard, normalizer, str(adapter or recognizer.model.identity.name))
 
 
-def _scorable(corpus: Corpus) -> tuple[Utterance, ...]:
+def _scorable(corpus: Corpus, progress: Progress) -> tuple[Utterance, ...]:
     """Every row, or an error for all that lack sound or text: a score that skipped some would mislead."""
     utterances, faults = [], list(corpus.faults)
     for utterance in corpus.utterances:
@@ -64,7 +67,10 @@ def _scorable(corpus: Corpus) -> tuple[Utterance, ...]:
                 raise VoicefitError(
                     "There is no transcript to score against. For the text alone, use transcribe."
                 )
-            utterances.append(with_duration(utterance))
+            utterance, warning = measured(utterance)
+            utterances.append(utterance)
+            if warning:
+                faults.append(Fault("warning", "header-mismatch", warning, utterance.origin, utterance.id))
         except VoicefitError as error:
             faults.append(Fault("error", "unscorable", str(error), utterance.origin, utterance.id))
     spans = Corpus(
@@ -73,4 +79,6 @@ def _scorable(corpus: Corpus) -> tuple[Utterance, ...]:
     faults += (
         fault for fault in check_corpora([("test", spans)]).errors if fault.kind not in _STILL_SCORABLE
     )
+    for line in summarised([fault for fault in faults if fault.severity == "warning"]):
+        progress.say(f"Warning: {line}")
     return require_clean(replace(corpus, utterances=tuple(utterances), faults=tuple(faults)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from voicefit.corpus import read_corpus
+from voicefit.corpus import ReadOptions, read_with
 from voicefit.corpus.checks import CheckResult, check_corpora
 from voicefit.errors import VoicefitError
 from voicefit.files import Paths, listed
@@ -16,11 +16,13 @@ def check(
     columns: Mapping[str, str] | None = None,
     channel: int | None = None,
     on_progress: Callable[[int, int], None] | None = None,
+    encoding: str | None = None,
 ) -> CheckResult:
     """Every fault in the corpora. With a `base`, also its limits, and the transcripts likeliest to be wrong."""
     if language is not None and base is None:
         raise VoicefitError("--language only tells a model what to listen for. Add --base, or leave it out.")
-    corpora = [(None, read_corpus(path, columns, channel)) for path in listed(paths)]
+    options = ReadOptions(columns, channel, encoding)
+    corpora = [(None, read_with(path, options)) for path in listed(paths)]
     if base is None:
         return check_corpora(corpora, None, on_progress)
     from voicefit.runs.base_checks import check_with_base

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from voicefit.corpus import Fault, Utterance, load_audio
+from voicefit.corpus import Clip, Fault, Utterance, load_audio
 from voicefit.corpus.checks import CheckedCorpus
 from voicefit.corpus.checks.run import in_reading_order
 from voicefit.errors import some
@@ -77,8 +77,8 @@ def fitted(model: SpeechModel, corpus: CheckedCorpus) -> CheckedCorpus:
             continue
         message = f"{fact} Training divides it, with its text, into {len(spans)} spans by forced alignment."
         faults.append(Fault("warning", "clip-too-long", message, row.origin, row.id))
-        utterances += spans
         digests |= {span.id: f"{digests[row.id]}:{span.offset_s}:{span.duration_s}" for span in spans}
+        utterances += (Clip.of(span, span.duration_s or 0, digests[span.id]) for span in spans)
     return replace(
         corpus,
         utterances=tuple(utterances),

@@ -87,6 +87,7 @@ def select(
     seed: int = 0,
     columns: Mapping[str, str] | None = None,
     channel: int | None = None,
+    encoding: str | None = None,
     skip_bad_rows: bool = False,
     overwrite: bool = False,
     device: str = "auto",
@@ -110,8 +111,12 @@ def select(
     for path in (out, report_of(out)):
         refuse_to_replace([path], overwrite)
         require_writable(path)
-    corpora, held_out = ([read_corpus(path, columns, channel) for path in listed(p)] for p in (pool, test))
-    selected = select_from(corpora, held_out, recipe, columns, channel, progress, Workers(workers, ray=ray))
+    corpora, held_out = (
+        [read_corpus(path, columns, channel, encoding) for path in listed(p)] for p in (pool, test)
+    )
+    selected = select_from(
+        corpora, held_out, recipe, columns, channel, progress, Workers(workers, ray=ray), encoding
+    )
     report = selected.report()
     write_manifest(out, selected.utterances)
     write_text(report_of(out), report)
@@ -126,12 +131,17 @@ def select_from(
     channel: int | None,
     progress: Progress,
     workers: Workers | None = None,
+    encoding: str | None = None,
 ) -> Selected:
     """No clip of the target is chosen, and no clip or speaker of the `held_out` corpora."""
     settings = recipe.select
     if not corpora:
         raise VoicefitError("There is nothing to choose from. Give at least one corpus.")
-    target = None if settings.target is None else read_unlabelled(Path(settings.target), columns, channel)
+    target = (
+        None
+        if settings.target is None
+        else read_unlabelled(Path(settings.target), columns, channel, encoding)
+    )
     rows = [row for corpus in corpora for row in corpus.utterances]
     if settings.where is not None and (
         "dur" not in settings.where.lower() or all(row.duration_s is not None for row in rows)

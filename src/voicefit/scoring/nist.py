@@ -48,10 +48,10 @@ def parse_trn_line(line: str, is_reference: bool) -> tuple[str, str]:
 class TimedReference:
     """An STM file, whose segments are the utterances."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.path, self._encoding = path, encoding
         self._tracks: dict[_Track, list[tuple[str, StmSegment]]] = defaultdict(list)
-        for number, segment in enumerate(_parsed(path, _plain_segment), 1):
+        for number, segment in enumerate(_parsed(path, encoding, _plain_segment), 1):
             track = segment.recording.lower(), segment.channel.lower()
             self._tracks[track].append((f"{segment.recording}-{number}", segment))
         for segments in self._tracks.values():
@@ -67,7 +67,7 @@ class TimedReference:
         """Words by segment, as sclite deals them: each segment in turn takes those whose middle is before
         its end, and a track's last segment takes the rest."""
         words = defaultdict(list)
-        for track, start_s, middle_s, word in _parsed(ctm, _ctm_word):
+        for track, start_s, middle_s, word in _parsed(ctm, self._encoding, _ctm_word):
             words[track].append((start_s, middle_s, word))
         if not words:
             raise VoicefitError(f"{ctm} holds no words. Check that it is the right file.")
@@ -111,8 +111,8 @@ def _ctm_word(line: str) -> tuple[_Track, float, float, str]:
     return (fields[0].lower(), fields[1].lower()), start_s, start_s + duration_s / 2, word
 
 
-def _parsed(path: Path, parse: Callable[[str], _Parsed | None]) -> Iterator[_Parsed]:
-    for number, line in filled_lines(path):
+def _parsed(path: Path, encoding: str | None, parse: Callable[[str], _Parsed | None]) -> Iterator[_Parsed]:
+    for number, line in filled_lines(path, encoding):
         try:
             parsed = parse(line)
         except ValueError as error:
@@ -121,9 +121,9 @@ def _parsed(path: Path, parse: Callable[[str], _Parsed | None]) -> Iterator[_Par
             yield parsed
 
 
-def filled_lines(path: Path) -> Iterator[tuple[int, str]]:
+def filled_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
     """Numbered lines, without empty ones and `;;` comments."""
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(read_lines(path, encoding), 1):
         line = line.lstrip("\ufeff").rstrip("\n")
         if line.strip() and not line.lstrip().startswith(";;"):
             yield number, line

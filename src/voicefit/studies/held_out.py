@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from voicefit.corpus import ReadOptions
 from voicefit.files import read_json_lines
 from voicefit.scoring import Reference, score_system
 from voicefit.scoring.seeds import Tally
@@ -29,7 +30,7 @@ class HeldOut:
         return f"{self.corpora[0]}: {self.name}" if len(self.corpora) == 1 and self.corpora[0] else self.name
 
     def tally(self, path: Path, normalizer: str) -> Tally:
-        heard = {row.id: row.text for row in read_transcripts(path, is_reference=False)}
+        heard = read_transcripts(path, is_reference=False, options=ReadOptions()).texts
         return Tally.of(score_system(self.references, heard, normalizer, str(path)))
 
 

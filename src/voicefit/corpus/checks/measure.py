@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from voicefit.audio import SAMPLE_RATE, AudioError, Recording, Samples
+from voicefit.audio.vad import has_pitch, is_steady
 from voicefit.corpus.checks.result import Role
 from voicefit.corpus.sound import audio_source
 from voicefit.corpus.utterance import Embedded, Fault, Origin, Utterance
@@ -19,6 +21,10 @@ from voicefit.errors import VoicefitError
 
 _STEP = 2**-15  # the smallest in 16-bit audio
 _FULL_SCALE = 0.97  # mu-law reaches only 0.98
+_FRAME, _HOP = 1024, 512  # samples
+_HARMONICS = slice(6, 200)  # bins from 90 Hz to 3 kHz
+_HELD_FRAMES = 3  # 0.1 s
+_HELD = 0.85  # how alike a note's spectrum stays over that time. Speech moves on
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +34,8 @@ class Sound:
     peak: float
     clipped_share: float
     is_silent: bool  # nothing but a constant and rounding noise
+    has_voice: bool  # asked only of a row that is marked as silence
+    warning: str | None = None  # of the file
 
 
 @dataclass(slots=True, eq=False)
@@ -51,7 +59,7 @@ class Row:
 
 
 @dataclass
-class Sheet:
+class CorpusCheck:
     """A corpus while it is being checked."""
 
     path: Path
@@ -80,12 +88,12 @@ def _measure_spans(recording: Recording, rows: Sequence[Row]) -> Iterator[Row]:
     for span, group in groupby(in_order, _span):
         same = list(group)
         try:
-            sound = _measure(recording.stream(*span))
+            sound = _measure(recording.stream(*span), listen=any(row.utterance.text == "" for row in same))
         except AudioError as error:
             yield from _refuse(same, error)
         else:
             for row in same:
-                row.sound = sound
+                row.sound = replace(sound, warning=recording.warning) if row is in_order[0] else sound
                 yield row
 
 
@@ -100,12 +108,14 @@ def _refuse(rows: Iterable[Row], error: VoicefitError) -> Iterator[Row]:
         yield row
 
 
-def _measure(blocks: Iterable[Samples]) -> Sound:
+def _measure(blocks: Iterable[Samples], listen: bool) -> Sound:
     digest = hashlib.sha256()
     count = clipped = 0
     total = squares = 0.0
     lowest, highest = math.inf, -math.inf
+    has_voice = False
     for block in blocks:
+        has_voice = has_voice or (listen and _is_voice(block))
         digest.update((block + 0).astype("<f4", copy=False).data)  # adding zero makes -0.0 into 0.0
         count += len(block)
         clipped += int(np.count_nonzero(np.abs(block) >= _FULL_SCALE))
@@ -114,10 +124,19 @@ def _measure(blocks: Iterable[Samples]) -> Sound:
         lowest, highest = min(lowest, float(block.min())), max(highest, float(block.max()))
     variance = squares / count - (total / count) ** 2
     is_silent = variance < _STEP**2 and highest - lowest < 16 * _STEP
-    return Sound(digest.hexdigest(), count / SAMPLE_RATE, max(highest, -lowest), clipped / count, is_silent)
+    return Sound(
+        digest.hexdigest(), count / SAMPLE_RATE, max(highest, -lowest), clipped / count, is_silent, has_voice
+    )
 
 
-def with_true_duration(utterance: Utterance, sound: Sound) -> Utterance:
-    if utterance.is_span:
-        return replace(utterance, duration_s=sound.duration_s)
-    return replace(utterance, duration_s=sound.duration_s, whole_s=sound.duration_s)
+def _is_voice(samples: Samples) -> bool:
+    """Whether the sound has a pitch that moves. Hum, music and beeps hold theirs, and noise has none."""
+    if len(samples) < _FRAME + _HELD_FRAMES * _HOP or is_steady(samples) or not has_pitch(samples):
+        return False
+    frames = sliding_window_view(samples, _FRAME)[::_HOP] * np.hanning(_FRAME)
+    power = np.abs(np.fft.rfft(frames)[:, _HARMONICS]) ** 2
+    level = power.sum(1)
+    is_loud = np.minimum(level[:-_HELD_FRAMES], level[_HELD_FRAMES:]) > level.max() / 100
+    now, later = power[:-_HELD_FRAMES][is_loud], power[_HELD_FRAMES:][is_loud]
+    alike = (now * later).sum(1) / (np.linalg.norm(now, axis=1) * np.linalg.norm(later, axis=1))
+    return bool(is_loud.any() and np.median(alike) < _HELD)

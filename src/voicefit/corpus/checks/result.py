@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from voicefit.corpus.utterance import Fault, Origin, Utterance
+from voicefit.corpus.utterance import Clip, Fault, Origin
 
 Role = Literal["train", "dev", "test", "replay"] | None  # None: the use is not known
 
@@ -18,8 +18,8 @@ _BIN_STARTS_S = (0, 1, 2, 4, 6, 10, 15, 20, 30, 60)
 class BaseRules(Protocol):
     """What one base model cannot take, such as characters outside its vocabulary."""
 
-    def faults(self, utterance: Utterance) -> list[Fault]:
-        """Asked of each row whose audio could be read, so `duration_s` is the true one. Text may be None."""
+    def faults(self, utterance: Clip) -> list[Fault]:
+        """Asked of each row whose audio could be read. Its text may be None."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,14 +52,14 @@ class CheckedCorpus:
 
     path: Path
     role: Role
-    utterances: tuple[Utterance, ...]  # those with no error, in the order read, with their true durations
+    utterances: tuple[Clip, ...]  # those with no error, in the order read
     digests: Mapping[str, str]  # of each one's decoded audio, by id
     faults: tuple[Fault, ...]  # by file and row, the reader's among them
     unusable_rows: int
 
     @property
     def hours(self) -> float:
-        return math.fsum(utterance.duration_s or 0 for utterance in self.utterances) / 3600
+        return math.fsum(utterance.duration_s for utterance in self.utterances) / 3600
 
     @property
     def speakers(self) -> tuple[str, ...]:
@@ -67,7 +67,7 @@ class CheckedCorpus:
 
     @property
     def histogram(self) -> tuple[Bin, ...]:
-        clips = Counter(bisect_right(_BIN_STARTS_S, each.duration_s or 0) - 1 for each in self.utterances)
+        clips = Counter(bisect_right(_BIN_STARTS_S, each.duration_s) - 1 for each in self.utterances)
         edges = zip(_BIN_STARTS_S, (*_BIN_STARTS_S[1:], None), strict=True)
         return tuple(Bin(start, end, clips[index]) for index, (start, end) in enumerate(edges))
 

@@ -2,15 +2,18 @@
 
 import math
 import unicodedata
+from collections import Counter
 from dataclasses import replace
 
 import regex
 
-from voicefit.corpus.checks.measure import Row, Sheet, Sound, with_true_duration
+from voicefit.corpus.checks.measure import CorpusCheck, Row, Sound
 from voicefit.corpus.checks.result import BaseRules
 from voicefit.corpus.sound import STALE_DURATION_S
-from voicefit.corpus.utterance import Fault, Origin
+from voicefit.corpus.utterance import Clip, Fault, Origin
 from voicefit.corpus.values import SILENCE
+from voicefit.errors import counted, some
+from voicefit.text.tags import find_tags, without_tags
 
 QUIET_PEAK = 0.001  # 60 dB below full scale
 CLIPPED_SHARE = 0.001
@@ -20,37 +23,64 @@ _SPARE_S = 0.5  # the times of a short word are rough
 
 _UNSPOKEN = regex.compile(r"[^\p{L}\p{N}]+")
 _SYLLABLE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")  # each counts as two letters
+_GARBLED = regex.compile("\ufffd|Ã[\xa0-\xbf]|â€|[\x80-\x9f]|(?:[ÐÑØÙ][^\0-\x7f]){2}")  # é read as Ã©
 
 
-def check_rows(sheet: Sheet, rules: BaseRules | None) -> None:
-    """Flag the rows of a measured corpus, and give each its true duration."""
-    _check_labels(sheet)
-    for row in sheet.rows:
+def check_rows(check: CorpusCheck, rules: BaseRules | None) -> None:
+    """Flag the rows of a measured corpus, and make each that has sound a `Clip`."""
+    _check_labels(check)
+    _check_texts(check)
+    for row in check.rows:
         if row.sound is None:
             continue
         _check_stated_duration(row, row.sound)
-        row.utterance = with_true_duration(row.utterance, row.sound)
+        row.utterance = clip = Clip.of(row.utterance, row.sound.duration_s, row.sound.digest)
+        if row.sound.warning:
+            row.flag("warning", "header-mismatch", row.sound.warning)
         _check_level(row, row.sound)
         _check_pace(row, row.sound)
-        for fault in rules.faults(row.utterance) if rules else ():
+        for fault in rules.faults(clip) if rules else ():
             row.faults += (replace(fault, origin=fault.origin or row.place, utterance_id=row.utterance.id),)
 
 
-def _check_labels(sheet: Sheet) -> None:
-    unlabelled = [row for row in sheet.rows if row.utterance.text is None and sheet.role != "replay"]
+def _check_labels(check: CorpusCheck) -> None:
+    unlabelled = [row for row in check.rows if row.utterance.text is None and check.role != "replay"]
     if not unlabelled:
         return
     # The reader's warnings about the same rows would only repeat what follows.
-    sheet.faults = [fault for fault in sheet.faults if fault.kind != "empty-text"]
-    if sheet.role is None and len(unlabelled) == len(sheet.rows):
+    check.faults = [fault for fault in check.faults if fault.kind != "empty-text"]
+    if check.role is None and len(unlabelled) == len(check.rows):
         message = (
             "No row has a transcript. The corpus can be transcribed, but not trained on or scored. "
             "If it has a text column, name it with --column text=NAME."
         )
-        sheet.faults.append(Fault("warning", "unlabelled", message, Origin(sheet.path)))
+        check.faults.append(Fault("warning", "unlabelled", message, Origin(check.path)))
         return
+    reasons = {fault.origin: fault.message for fault in check.faults if fault.kind == "not-speech"}
+    explained = {row.place for row in unlabelled} & reasons.keys()
+    check.faults = [
+        each for each in check.faults if each.kind != "not-speech" or each.origin not in explained
+    ]
     for row in unlabelled:
-        row.flag("error", "missing-text", f"There is no transcript. Type it, or {SILENCE} for silence.")
+        if row.place in explained:
+            row.flag("error", "not-speech", reasons[row.place])
+        else:
+            row.flag("error", "missing-text", f"There is no transcript. Type it, or {SILENCE} for silence.")
+
+
+def _check_texts(check: CorpusCheck) -> None:
+    labelled = [(row, text) for row in check.rows if (text := row.utterance.text)]
+    for row, text in labelled:
+        if not text.isascii() and (garbled := _GARBLED.search(text)):
+            message = f"The text has {garbled[0]!r}, as text in the wrong encoding does. Check --encoding."
+            row.flag("warning", "garbled-text", message)
+    if tagged := [(row, tags) for row, text in labelled if (tags := find_tags(text))]:
+        commonest = [tag for tag, _ in Counter(tag for _, tags in tagged for tag in tags).most_common()]
+        message = (
+            f"Tags are in the text of {counted(len(tagged), 'row')}, from this one on: {some(commonest)}. "
+            "A model learns to write them, unless you remove them. Only the normalizer verbatim scores them."
+        )
+        tagged[0][0].flag("warning", "sound-tags", message)
 
 
 def _check_stated_duration(row: Row, sound: Sound) -> None:
@@ -71,6 +101,12 @@ def _check_level(row: Row, sound: Sound) -> None:
             f"as {SILENCE}."
         )
         row.flag("error" if text else "warning", "silence", message)
+    elif text == "" and sound.has_voice:
+        message = (
+            f"The clip from {audio} is marked as silence, but holds a voice. Type what is said, or remove the row: "
+            "it would teach the model to leave speech out."
+        )
+        row.flag("error", "voice-in-silence", message)
     elif sound.peak < QUIET_PEAK and text:
         below_db = -20 * math.log10(sound.peak)
         message = f"The clip from {audio} peaks {below_db:.0f} dB below full scale. Check that it is audible."
@@ -84,7 +120,9 @@ def _check_level(row: Row, sound: Sound) -> None:
 
 
 def _check_pace(row: Row, sound: Sound) -> None:
-    spoken = _UNSPOKEN.sub("", unicodedata.normalize("NFD", row.utterance.text or ""))
+    if not row.utterance.text:
+        return
+    spoken = _UNSPOKEN.sub("", unicodedata.normalize("NFD", without_tags(row.utterance.text)))
     letters = len(spoken) + len(_SYLLABLE.findall(spoken))
     pace = letters / (sound.duration_s + _SPARE_S)
     if pace > DOUBTFUL_LETTERS_PER_S:

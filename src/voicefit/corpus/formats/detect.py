@@ -1,72 +1,81 @@
 """Which reader a file needs, and which corpus a folder holds."""
 
-import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
-from voicefit.corpus import limits
-from voicefit.corpus.collect import Collector
-from voicefit.corpus.formats.delimited import lists_audio, read_delimited
-from voicefit.corpus.formats.folder import TIMED_READERS, Recordings, read_folder, read_timed
+from voicefit.corpus.collect import Collector, ReadOptions
+from voicefit.corpus.folders import is_aside, is_audio_name, names_text, walk
+from voicefit.corpus.formats.delimited import Layout, read_delimited
+from voicefit.corpus.formats.folder import TIMED_READERS, Folder, in_folder, is_timed, read_folder, read_timed
 from voicefit.corpus.formats.jsonl import first_object, read_jsonl
 from voicefit.corpus.formats.kaldi import is_kaldi_file, read_kaldi
 from voicefit.corpus.formats.lhotse import lhotse_kind, read_lhotse, supervisions_beside
 from voicefit.corpus.formats.librispeech import TRANSCRIPTS, read_librispeech
+from voicefit.corpus.formats.nested_json import clip_name, nested_records, read_nested
 from voicefit.corpus.formats.parquet import read_parquet
 from voicefit.corpus.formats.spreadsheet import read_spreadsheet
 from voicefit.corpus.formats.stm import read_stm
-from voicefit.corpus.formats.table import header_score
-from voicefit.corpus.locate import is_audio_name
+from voicefit.corpus.limits import JSON_SUFFIXES, read_start, suffix_of
+from voicefit.corpus.pairing import is_about_corpus
 from voicefit.corpus.utterance import Origin, Utterance
-from voicefit.errors import VoicefitError, some
+from voicefit.errors import VoicefitError, counted, some
 
-_JSON = (".jsonl", ".json", ".ndjson", ".manifest")
 _DELIMITED = (".csv", ".tsv", ".psv")
+_LISTS = (".txt", ".trn", ".lst", ".list", ".data", ".transcription", "")
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
 _SHARD = re.compile(r"(-\d+-of-\d+(-[0-9a-f]+)?|[-_.]?\d+)\.parquet$")
-_LISTS = re.compile(r"(metadata|manifest|filelist|transcript(ion)?s)\.txt")
+_MANIFEST_NAME = re.compile(r"(metadata|manifest|filelist|transcript(ion)?s)\.txt")
+_OTHER_FACTS = re.compile(
+    r"utt2|spk2|speaker|duration|gender|emotion|score|md5|sha\d|checksum", re.IGNORECASE
+)
 _PART = re.compile(r"(train|dev|val|test|eval)(ing|elopment|id|idation|uation)?(?![a-z])")
 
 
 def read_any(path: Path, into: Collector) -> None:
-    suffix = _suffix(path)
+    suffix = suffix_of(path)
     if path.is_dir():
         _read_folder(path, into)
     elif is_audio_name(path.name):
         into.add(Utterance("", path, origin=Origin(path)))
     elif is_kaldi_file(path):
         read_kaldi(path.parent, into)
-    elif suffix in _JSON:
-        _read_json(path, into)
+    elif suffix in JSON_SUFFIXES:
+        read_json(path, into)
     elif path.name.lower().endswith(TRANSCRIPTS):
         read_librispeech(path, into)
-    elif suffix in (*_DELIMITED, ".txt"):
-        (_read_json if limits.read_start(path).startswith("{") else read_delimited)(path, into)
+    elif suffix == ".stm":
+        read_stm(path, into)
+    elif suffix in (*_DELIMITED, *_LISTS) and read_start(path, into.encoding).startswith("{"):
+        read_json(path, into)
+    elif suffix in (*_DELIMITED, *_LISTS, *TIMED_READERS):
+        (read_timed if is_timed(path, into) else read_delimited)(path, into)
     elif suffix in _WORKBOOKS:
         read_spreadsheet(path, into)
     elif suffix == ".parquet":
         read_parquet(shards(path) or [path], into)
-    elif suffix == ".stm":
-        read_stm(path, into)
-    elif path.suffix.lower() in TIMED_READERS:
-        read_timed(path, into)
     else:
         raise VoicefitError(f"{path} is not a corpus that voicefit reads. {_cure(suffix)}")
+
+
+def read_json(path: Path, into: Collector) -> None:
+    kind = _json_kind(path, into)
+    if kind not in (None, "manifest"):
+        read_lhotse(path, kind or "", into)
+    elif _may_be_nested(path) and (records := nested_records(path, into)):
+        read_nested(path, records, into)
+    else:
+        read_jsonl(path, into)
 
 
 def shards(pattern: Path) -> list[Path]:
     """The Parquet files that a name such as train-*.parquet stands for."""
     is_pattern = pattern.name.count("*") == 1 and pattern.suffix == ".parquet"
     return sorted(pattern.parent.glob(pattern.name)) if is_pattern else []
-
-
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _cure(suffix: str) -> str:
@@ -79,7 +88,8 @@ def _cure(suffix: str) -> str:
             "CTM holds the times of single words, for `voicefit score`. Give the STM file of whole segments."
         )
     return (
-        "Give a folder, an audio file, or a JSONL, CSV, TSV, xlsx, Parquet, SRT, VTT, STM or TextGrid file."
+        "Give a folder, an audio file, or a JSONL, CSV, TSV, xlsx, Parquet, SRT, VTT, STM, TextGrid, ELAN or "
+        "CHAT file."
     )
 
 
@@ -89,114 +99,161 @@ def _json_kind(path: Path, into: Collector) -> str | None:
     names = [
         key for key in first if key != "recording" or isinstance(first[key], str)
     ]  # a cut's is an object
-    return "manifest" if header_score(names, into.columns) else lhotse_kind(first)
+    is_seglst = {"session_id", "words"} <= first.keys()
+    return "manifest" if is_seglst or "audio" in into.named_roles(names) else lhotse_kind(first)
 
 
-def _read_json(path: Path, into: Collector) -> None:
-    kind = _json_kind(path, into)
-    if kind in (None, "manifest"):
-        read_jsonl(path, into)
-    else:
-        read_lhotse(path, kind or "", into)
+def _may_be_nested(path: Path) -> bool:
+    """Whether the file is one object that is not simply one row, as a manifest of one line is."""
+    line, _, rest = read_start(path, None).partition("\n")
+    is_row = any(
+        isinstance(value, str) and key in ("audio_filepath", "id")
+        for key, value in first_object(path).items()
+    )
+    return suffix_of(path) == ".json" and not (line.rstrip().endswith("}") and (is_row or rest.strip()))
 
 
-def _read_folder(folder: Path, into: Collector) -> None:
-    if (folder / "wav.scp").is_file():
-        read_kaldi(folder, into)
+def _read_folder(root: Path, into: Collector) -> None:
+    if (root / "wav.scp").is_file():
+        read_kaldi(root, into)
         return
-    files = list(islice(_walk(folder), limits.MAX_FOLDER_FILES + 1))
-    if len(files) > limits.MAX_FOLDER_FILES:
-        raise limits.too_large(folder, f"{limits.MAX_FOLDER_FILES:,} files")
-    recordings = Recordings(files)
-    top = [path for path in files if path.parent == folder]
-    found = _corpora(top, recordings, into) or _corpora(files, recordings, into) or _parts(folder, recordings)
-    if len(found) > 1:
-        raise VoicefitError(
-            f"{folder} holds several corpora: {some([path.relative_to(folder) for path in found], 12)}. "
-            "Give the path of one of them."
-        )
+    folder = Folder(root, list(walk(root)))
+    top, below = (
+        [path for path in folder.files if (path.parent == root) == is_top] for is_top in (True, False)
+    )
+    found = _corpora(top, folder, into) or _corpora(below, folder, into)
+    if not found and (parts := _parts(root, {path.parent for path in folder.recordings.paths})):
+        raise _several(root, parts)
+    if found[1:] and not _are_one_corpus(found, folder):
+        raise _several(root, found)
     if found:
-        read_any(found[0], into)
-        listed = into.audio_paths()
-        if unlisted := [path.name for path in recordings.paths if path not in listed]:
+        into.ids_by_file = len(found) > 1
+        for path in found:
+            with in_folder(path.parent, into, {}) if found[1:] else nullcontext():
+                read_any(path, into)
+        listed = into.audio_paths() | {row.audio for row in into.ignored}
+        if unlisted := [path.name for path in folder.recordings.paths if path not in listed]:
+            lists, count = some([path.name for path in found], 3), counted(len(unlisted), "audio file")
             message = (
-                f"{len(unlisted):,} audio files are not in {found[0].name}, and not used: {some(unlisted)}."
+                f"Not used, for lack of a row in {lists} that could be read: {count} ({some(unlisted)})."
             )
-            into.warn("unlisted-audio", message, Origin(folder))
-    elif recordings.paths or any(path.name.lower().endswith(TRANSCRIPTS) for path in files):
-        read_folder(files, recordings, into)
+            into.warn("unlisted-audio", message, Origin(root))
+    elif folder.recordings.paths or any(path.name.lower().endswith(TRANSCRIPTS) for path in folder.files):
         for path in top:
-            if _suffix(path) in (*_DELIMITED, *_WORKBOOKS, *_OTHER_WORKBOOKS, ".jsonl") and not recordings.of(
-                path
+            if (
+                suffix_of(path) in (*_DELIMITED, *_WORKBOOKS, *_OTHER_WORKBOOKS, ".jsonl")
+                and path not in folder.paired
+                and path not in into.warned_of
             ):
                 message = "It does not seem to list audio, so it is not used. Give its path to see why."
                 into.warn("unread-table", message, Origin(path))
+        read_folder(folder, into)
     else:
-        raise VoicefitError(f"{folder} holds no audio and no manifest. Check the path.")
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    """Every visible file but a run's, in one order on every system. Linked folders are followed, once each."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    seen = set()
-    for name, folders, files in os.walk(folder, onerror=fail, followlinks=True):
-        here = Path(name)
-        is_run = (here / "unfinished" / "identity.json").is_file() or (
-            "run.json" in files and "data" in folders
+        files = (
+            f" Its files are {some([path.relative_to(root) for path in folder.files])}."
+            if folder.files
+            else ""
         )
-        if (real := here.resolve()) in seen or (is_run and here != folder):
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        yield from (here / name for name in sorted(files) if not name.startswith((".", "~$")))
+        raise VoicefitError(f"{root} holds no audio and no manifest. Check the path.{files}")
 
 
-def _corpora(files: Sequence[Path], recordings: Recordings, into: Collector) -> list[Path]:
+def _several(root: Path, found: Sequence[Path]) -> VoicefitError:
+    names = some([path.relative_to(root) for path in found], 12)
+    return VoicefitError(f"{root} holds several corpora: {names}. Give the path of one of them.")
+
+
+def _are_one_corpus(found: Sequence[Path], folder: Folder) -> bool:
+    """Whether these are the lists of different speakers or sessions, each with its own audio."""
+    recordings = folder.recordings
+    return (
+        all(path.is_file() and recordings.has_audio_for(path) for path in found)
+        and len({recordings.owner(path) for path in found}) == len(found)
+        and not _parts(folder.root, [*found, *(path.parent for path in found)])
+    )
+
+
+def _corpora(files: Sequence[Path], folder: Folder, into: Collector) -> list[Path]:
     """The manifests among `files`. Parquet shards of one name count as one."""
+    # A plain list may hold any fact about the clips. It is not their text if most have transcripts of their own.
+    transcribed = {audio for path in folder.texts for audio in folder.paired.get(path, ())}
+    needs_list = len(transcribed) * 2 <= len(folder.recordings.paths)
     found = []
     sharded = defaultdict(list)
     for path in files:
         if path.name == "wav.scp":
             found.append(path.parent)
         elif path.suffix == ".parquet":
-            sharded[
-                path.with_name(
-                    _SHARD.sub(lambda end: "-*.parquet" if end[0][0] == "-" else "*.parquet", path.name)
-                )
-            ].append(path)
-        elif _is_manifest(path, recordings, into):
-            found.append(path)
+            pattern = _SHARD.sub(lambda end: "-*.parquet" if end[0][0] == "-" else "*.parquet", path.name)
+            sharded[path.with_name(pattern)].append(path)
+        elif not is_kaldi_file(path):
+            try:
+                if _is_manifest(path, folder, into, needs_list):
+                    found.append(path)
+            except VoicefitError as error:
+                if needs_list and (suffix_of(path) in (*_DELIMITED, ".jsonl") or names_text(path.stem)):
+                    raise
+                into.warn("unread-file", str(error), Origin(path))
     return found + [pattern if len(paths) > 1 else paths[0] for pattern, paths in sharded.items()]
 
 
-def _is_manifest(path: Path, recordings: Recordings, into: Collector) -> bool:
-    suffix = _suffix(path)
+def _is_manifest(path: Path, folder: Folder, into: Collector, needs_list: bool) -> bool:
+    suffix, recordings = suffix_of(path), folder.recordings
     if suffix in _WORKBOOKS:
         try:
-            read_spreadsheet(path, Collector(path, into.columns, None))
+            read_spreadsheet(path, Collector(path, ReadOptions(into.columns)))
         except VoicefitError:
             return False
         return True
     if suffix == ".stm":
-        return not recordings.of(path)  # one named after a recording is its transcript
-    if suffix in _JSON:
-        kind = _json_kind(path, into)
-        return kind is not None and not (kind == "recording" and supervisions_beside(path))
-    is_table = suffix in _DELIMITED or _LISTS.fullmatch(path.name.lower()) is not None
-    return is_table and lists_audio(path, into.columns)
+        return path not in folder.paired  # one named after a recording is its transcript
+    if suffix in JSON_SUFFIXES:
+        if kind := _json_kind(path, into):
+            return not (kind == "recording" and supervisions_beside(path))
+        records = nested_records(path, into) if needs_list and _may_be_nested(path) else []
+        rows = [[clip_name(record, into), str(record[1].get("text", "a text"))] for record in records]
+        return _lists_texts(path, rows, folder, is_headed=any(len(cells) > 1 for _, cells in records))
+    is_named = suffix in _DELIMITED or _MANIFEST_NAME.fullmatch(path.name.lower())
+    is_other = path in folder.paired or is_about_corpus(path) or path.name.lower().endswith(TRANSCRIPTS)
+    if not is_named and (suffix not in _LISTS or is_other or not needs_list):
+        return False
+    layout = Layout(path, into, lambda cell: is_audio_name(cell) or recordings.has_name(cell))
+    if "audio" in layout.roles:
+        return bool(is_named) or len(layout.roles) > 1
+    if is_named and (
+        layout.has_bars or any(len(cells) > 1 and any(map(is_audio_name, cells)) for cells in layout.rows)
+    ):
+        return not layout.is_timed
+    if len(layout.rows) == 1 and layout.rows[0][0].isalpha() and recordings.alone_with(path):  # phrase.txt
+        return False
+    return (
+        needs_list
+        and not layout.is_timed
+        and _lists_texts(path, layout.rows, folder, is_headed=bool(layout.roles))
+    )
 
 
-def _parts(folder: Path, recordings: Recordings) -> list[Path]:
+def _lists_texts(path: Path, rows: list[list[str]], folder: Folder, is_headed: bool) -> bool:
+    """Whether these rows name recordings that are here, and hold what is said in them and no other fact."""
+    named = [cells for cells in rows if len(cells) > 1 and any(map(folder.recordings.has_name, cells[:2]))]
+    if (
+        len(named) * 2 < min(len(rows) - is_headed, len(folder.recordings.paths))
+        or not named
+        or is_aside(path.stem)
+    ):
+        return False
+    has_sentences = any(
+        re.search(r"[^\W\d] +[^\W\d]|[^\0-\u0dff]{3}", cell) for cells in named for cell in cells[1:]
+    )
+    return is_headed or names_text(path.stem) or (has_sentences and not _OTHER_FACTS.search(path.stem))
+
+
+def _parts(root: Path, places: Iterable[Path]) -> list[Path]:
     """Folders named like train and test, if there are both: read as one, they would leak."""
     parts: dict[Path, str] = {}
-    for parent in dict.fromkeys(path.parent for path in recordings.paths):
-        names = parent.relative_to(folder).parts
+    for place in sorted(places):
+        names = place.relative_to(root).parts
         for depth, name in enumerate(names, 1):
             if part := _PART.match(name.lower()):
-                parts[folder.joinpath(*names[:depth])] = part[1]
+                parts[root.joinpath(*names[:depth])] = part[1]
                 break
     return list(parts) if len(set(parts.values())) > 1 else []

@@ -1,137 +1,240 @@
-"""A folder of audio with no manifest: each recording's transcript, if it has one, shares its name."""
+"""A folder of audio with no manifest: each recording's transcript, if it has one, is a file of its own."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from voicefit.corpus.collect import Collector
 from voicefit.corpus.columns import fold
+from voicefit.corpus.folders import is_audio_name, loose, owner_of
+from voicefit.corpus.formats.chat import chat_recording, read_chat
+from voicefit.corpus.formats.delimited import Layout, read_delimited
 from voicefit.corpus.formats.librispeech import TRANSCRIPTS, read_librispeech
 from voicefit.corpus.formats.stm import read_stm
 from voicefit.corpus.formats.subtitles import read_subtitles
-from voicefit.corpus.formats.textgrid import read_textgrid
-from voicefit.corpus.limits import read_whole
-from voicefit.corpus.locate import is_audio_name, loose
+from voicefit.corpus.formats.tiers import elan_recording, is_alignment, read_elan, read_textgrid
+from voicefit.corpus.leaks import SAME_TAKE
+from voicefit.corpus.pairing import Recordings, is_about_corpus
 from voicefit.corpus.utterance import Origin, Utterance
-from voicefit.corpus.values import parse_text
-from voicefit.errors import VoicefitError, some
+from voicefit.corpus.values import parse_seconds, parse_text
+from voicefit.errors import VoicefitError, counted, some
 
-TIMED_READERS: dict[str, Callable[[Path, Collector, Path], None]] = {
-    ".srt": read_subtitles,
-    ".vtt": read_subtitles,
-    ".textgrid": read_textgrid,
+TimedReader = Callable[[Path, Collector, Path], None]
+
+# Where a recording has several, the first of these is read.
+TIMED_READERS: dict[str, TimedReader] = {
+    ".eaf": read_elan,
+    ".cha": read_chat,
     ".stm": read_stm,
+    ".textgrid": read_textgrid,
+    ".vtt": read_subtitles,
+    ".srt": read_subtitles,
+    ".sbv": read_subtitles,
 }
-_PLAIN = (".txt", ".lab")
+_PLAIN = (".txt", ".lab", ".trn")
+_TABLES = (".csv", ".tsv")
+_LINKED_RECORDING = {".eaf": elan_recording, ".cha": chat_recording}
 _FOLDER = "folder"  # the one column that a folder has
-_QUALIFIER = re.compile(r"\.(\w{2,4}|[a-z]{2}[-_]\w+|normalized)$")  # talk.en.srt, clip.wav.txt
-_NOTES = re.compile(r"readme|licen[cs]e|copying|changelog|speakers|chapters|books|.*\.original$")
-_PHONE_LABEL = re.compile(r"\d+(\.\d+)?\s+\d+(\.\d+)?\s+\S")
+_SESSION = re.compile(r"(session|sess)[ _-]?\d\w*", re.IGNORECASE)
+_AUDACITY_LABEL = re.compile(r"(\d+[.,]\d+)\t(\d+[.,]\d+)(?:\t([^\t]*))?")
+_TIMED_HEADER = re.compile(r"[^\n]{0,200}(start|sttime|begin|offset)", re.IGNORECASE)
 
 
-class Recordings:
-    """The audio files of a folder, found by the name of a transcript."""
+class Folder:
+    """The files under a folder, and the transcripts that are named after each of its recordings."""
 
-    def __init__(self, files: Sequence[Path]) -> None:
-        self.paths = [path for path in files if is_audio_name(path.name)]
-        self._named: dict[tuple[Path | None, str], list[Path]] = defaultdict(list)
-        for path in self.paths:
-            for name in (loose(path.stem), loose(path.name)):
-                self._named[path.parent, name].append(path)
-                self._named[None, name].append(path)
-
-    def of(self, transcript: Path) -> list[Path]:
-        """Those beside it; or else any of its name, as where text and audio have a folder each."""
-        stem = loose(transcript.stem)
-        keys = (
-            (folder, name)
-            for folder in (transcript.parent, None)
-            for name in (stem, _QUALIFIER.sub("", stem))
-        )
-        return next((self._named[key] for key in keys if key in self._named), [])
+    def __init__(self, root: Path, files: Sequence[Path]) -> None:
+        self.root, self.files = root, files
+        self.texts = [
+            path
+            for path in files
+            if path.suffix.lower() in (*_PLAIN, *TIMED_READERS)
+            and not path.name.lower().endswith(TRANSCRIPTS)
+        ]
+        self.recordings = Recordings(root, files, self.texts)
+        self.paired = {
+            path: found
+            for path in (*self.texts, *(path for path in files if path.suffix.lower() in _TABLES))
+            if (found := self.recordings.of(path, is_timed=path.suffix.lower() in TIMED_READERS))
+        }
 
 
-def read_folder(files: Sequence[Path], recordings: Recordings, into: Collector) -> None:
-    has_chapters = False
-    transcripts: dict[Path, list[Path]] = defaultdict(list)
-    for path in files:
-        if path.name.lower().endswith(TRANSCRIPTS):
-            read_librispeech(path, into)
-            has_chapters = True
-        elif path.suffix.lower() in (*_PLAIN, *TIMED_READERS) and (
-            audio := _only_recording(path, recordings, into)
-        ):
-            transcripts[audio].append(path)
+def read_folder(folder: Folder, into: Collector) -> None:
+    chapters = [path for path in folder.files if path.name.lower().endswith(TRANSCRIPTS)]
+    for path in chapters:
+        read_librispeech(path, into)
     listed = into.audio_paths()
-    by_folder = fold(into.columns.get("speaker", "")) == _FOLDER
-    if by_folder:
-        into.roles([_FOLDER], into.path)
-    for audio in recordings.paths:
-        if audio in listed:
-            continue
-        folder = "/".join(audio.parts[len(into.root.parts) : -1])
-        speaker, tags = (folder, {}) if by_folder else ("", {_FOLDER: folder} if folder else {})
-        with into.defaults(speaker or None, tags), into.row(Origin(audio)):
-            _read_recording(audio, _own(audio, transcripts.get(audio, [])), into)
-            if audio not in transcripts and (transcripts or has_chapters):
+    transcripts, same_take = _transcripts(folder, into)
+    outranked: list[Path] = []
+    for audio in (path for path in folder.recordings.paths if path not in listed):
+        with in_folder(audio.parent, into, same_take.get(audio, {})), into.row(Origin(audio)):
+            if re.search(r"[\ud800-\udfff]", str(audio)):
+                raise ValueError("Its name is not UTF-8. Rename it.")
+            if audio in transcripts:
+                outranked += _read_best(audio, transcripts[audio], into)
+                continue
+            into.add(Utterance("", audio, origin=Origin(audio)))
+            if transcripts or chapters:
                 message = f"It has no transcript, so it is unlabelled. Put one in {audio.stem}.txt beside it."
                 into.warn("empty-text", message, Origin(audio))
+    _name_unread(outranked, "since another transcript of the same recording is", into)
+    if any(path not in listed and path not in transcripts for path in folder.recordings.paths):
+        known = {*chapters, *folder.texts, *folder.recordings.paths, *into.warned_of}
+        known.update(path for paths in transcripts.values() for path in paths)
+        passed_over = [path for path in folder.files if path not in known and not is_about_corpus(path)]
+        _name_unread(
+            passed_over, "though some audio is unlabelled. If one holds transcripts, give its path", into
+        )
 
 
 def read_timed(path: Path, into: Collector) -> None:
-    """One file of subtitles or a TextGrid, with the recording beside it."""
-    found = Recordings(sorted(path.parent.iterdir())).of(path) or [path.with_suffix(".wav")]
+    """One timed transcript, with the recording beside it or in a folder of audio nearby."""
+    beside = Recordings(path.parent, sorted(path.parent.iterdir()), [path])
+    found = beside.of(path, is_timed=True) or _linked(path, beside, into)
     if len(found) > 1:
         raise VoicefitError(f"{path}: {_ambiguous(found)}")
-    TIMED_READERS[path.suffix.lower()](path, into, found[0])
+    locator = into.locator(path.parent)
+    try:
+        audio = (
+            found[0]
+            if found
+            else locator.find(path.stem)
+            if locator.holds(path.stem)
+            else path.with_suffix(".wav")
+        )
+    except ValueError as error:
+        raise VoicefitError(f"{path}: {error}") from error
+    (_timed_reader(path, into) or read_delimited)(path, into, audio)
+
+
+def is_timed(path: Path, into: Collector) -> bool:
+    return _timed_reader(path, into) is not None
+
+
+@contextmanager
+def in_folder(folder: Path, into: Collector, tags: dict[str, str]) -> Iterator[None]:
+    """Gives the rows added inside the column `folder`, or on request the speaker whose folder that is."""
+    names = folder.parts[len(into.root.parts) :]
+    speaker = None
+    if fold(into.columns.get("speaker", "")) == _FOLDER:
+        into.roles([_FOLDER], into.path)
+        speaker = "/".join(
+            [name for name in names if owner_of((name,)) and not _SESSION.fullmatch(name)] or names
+        )
+    elif names:
+        tags = {_FOLDER: "/".join(names), **tags}
+    with into.defaults(speaker or None, tags):
+        yield
+
+
+def _transcripts(
+    folder: Folder, into: Collector
+) -> tuple[dict[Path, list[Path]], dict[Path, dict[str, str]]]:
+    """Each recording's transcripts; and for a take's further microphones, the column that names its first."""
+    recordings, same_take = folder.recordings, {}
+    transcripts: dict[Path, list[Path]] = defaultdict(list)
+    tables = [path for path in folder.paired if path.suffix.lower() in _TABLES]
+    for path in (*folder.texts, *tables):
+        with into.row(Origin(path)):
+            if path in tables and not is_timed(path, into):
+                continue
+            found = folder.paired.get(path) or _linked(path, recordings, into) or recordings.alone_with(path)
+            if recordings.rivals(found):
+                raise ValueError(_ambiguous(found))
+            if not found and not is_about_corpus(path) and path not in into.warned_of:
+                message = "No recording of its name is beside it or in a matching folder of audio, so it is not read."
+                into.warn("no-recording", message, Origin(path))
+            for audio in found:
+                transcripts[audio].append(path)
+                if audio != found[0]:
+                    same_take[audio] = {SAME_TAKE: Path(os.path.relpath(found[0], audio.parent)).as_posix()}
+    return transcripts, same_take
+
+
+def _linked(path: Path, recordings: Recordings, into: Collector) -> list[Path]:
+    """The recording that a transcript itself names."""
+    find_name = _LINKED_RECORDING.get(path.suffix.lower())
+    name = find_name and find_name(into.whole_text(path))
+    return recordings.of(path, name=name) if name else []
 
 
 def _ambiguous(found: Sequence[Path]) -> str:
     return f"It could be the transcript of {some(found)}. Keep exactly one recording of its name beside it."
 
 
-def _only_recording(transcript: Path, recordings: Recordings, into: Collector) -> Path | None:
-    found = recordings.of(transcript)
-    if len(found) > 1:
-        into.error("bad-row", _ambiguous(found), Origin(transcript))
-    elif not found and not _NOTES.match(loose(transcript.stem)):
-        into.warn("no-recording", "No recording has this file's name, so it is not used.", Origin(transcript))
-    return found[0] if len(found) == 1 else None
-
-
-def _own(audio: Path, transcripts: list[Path]) -> list[Path]:
-    """Where a recording has several, the timed ones before the plain, and those beside it before the rest."""
+def _read_best(audio: Path, transcripts: list[Path], into: Collector) -> list[Path]:
+    """Reads the recording's best transcript, and returns the others."""
     beside = [path for path in transcripts if path.parent == audio.parent] or transcripts
-    return [path for path in beside if path.suffix.lower() in TIMED_READERS] or beside
+    ranks = {path: _rank(path, into) if transcripts[1:] else 0 for path in transcripts}
+    if all(ranks[path] > len(TIMED_READERS) + 1 for path in beside):
+        beside = transcripts
+    best = [path for path in beside if ranks[path] == min(ranks[each] for each in beside)]
+    several = f"It has several transcripts: {some(beside)}. Keep one of them."
+    if reader := _timed_reader(best[0], into):
+        timed = [path for path in beside if path.suffix.lower() in TIMED_READERS]
+        if best[1:] or len({loose(path.stem) for path in timed}) > 1:  # talk.en.srt and talk.nl.vtt
+            raise ValueError(several)
+        reader(best[0], into, audio)
+    else:
+        texts = {
+            parse_text(into.plain_text(into.whole_text(path), audio.stem, Origin(path))) for path in best
+        }
+        if len(texts) > 1:
+            raise ValueError(several)
+        into.add(Utterance("", audio, text=min(texts, key=str), origin=Origin(best[0])))
+        if None in texts:
+            into.warn_no_text(Origin(best[0]))
+    return [path for path in transcripts if path not in best]
 
 
-def _read_recording(audio: Path, transcripts: list[Path], into: Collector) -> None:
-    if re.search(r"[\ud800-\udfff]", str(audio)):
-        raise ValueError("Its name is not UTF-8. Rename it.")
-    if not transcripts:
-        into.add(Utterance("", audio, origin=Origin(audio)))
-        return
-    first = transcripts[0]
-    reader = TIMED_READERS.get(first.suffix.lower())
-    try:
-        texts = set() if reader else {_plain_text(path) for path in transcripts}
-        if len(transcripts if reader else texts) > 1:
-            raise ValueError(f"It has several transcripts: {some(transcripts)}. Keep one of them.")
-    except VoicefitError as error:
-        raise ValueError(str(error)) from error  # one bad file of thousands is a row's fault
-    if reader:
-        reader(first, into, audio)
-        return
-    text = texts.pop()
-    into.add(Utterance("", audio, text=text, origin=Origin(first)))
-    if text is None:
-        into.warn_no_text(Origin(first))
+def _rank(path: Path, into: Collector) -> int:
+    """Timed transcripts come before plain ones, and those before a grid of words and phones."""
+    suffix, plain = path.suffix.lower(), len(TIMED_READERS) + 1
+    if suffix == ".textgrid" and is_alignment(path, into):
+        return plain + 1
+    if suffix in TIMED_READERS:
+        return list(TIMED_READERS).index(suffix)
+    return plain - 1 if suffix in _TABLES else -1 if is_timed(path, into) else plain
 
 
-def _plain_text(path: Path) -> str | None:
-    content = read_whole(path).strip()
-    lines = content.splitlines()
-    if len(lines) > 1 and all(_PHONE_LABEL.match(line) for line in lines):
-        raise ValueError(f"{path} holds timed labels, not a transcript. Give plain text, SRT or a TextGrid.")
-    return parse_text(content)
+def _timed_reader(path: Path, into: Collector) -> TimedReader | None:
+    """The reader of a transcript that has times. A .txt may be a table, or labels from Audacity."""
+    if reader := TIMED_READERS.get(path.suffix.lower()):
+        return reader
+    start = into.start_of(path)
+    if _AUDACITY_LABEL.fullmatch(start.partition("\n")[0]):
+        return _read_audacity
+    is_table = _TIMED_HEADER.search(start[:2000]) and Layout(path, into, is_audio_name).is_timed
+    return read_delimited if is_table else None
+
+
+def _read_audacity(path: Path, into: Collector, audio: Path) -> None:
+    for number, line in enumerate(into.whole_text(path).split("\n"), 1):
+        origin = Origin(path, number)
+        with into.row(origin):
+            if not line.strip() or line.startswith("\\\t"):  # the label's range of frequencies
+                continue
+            if not (label := _AUDACITY_LABEL.fullmatch(line.strip())):
+                raise ValueError(
+                    "The line is not a label. Write its start, end and text with tabs between them."
+                )
+            start_s, end_s = (parse_seconds(time, "time") or 0.0 for time in label.group(1, 2))
+            into.add_span(audio, start_s, end_s, label[3] or "", None, origin)
+
+
+def _name_unread(paths: Sequence[Path], why: str, into: Collector) -> None:
+    """One warning for each kind of file."""
+    by_suffix = defaultdict(list)
+    for path in dict.fromkeys(paths):
+        by_suffix[path.suffix.lower()].append(path)
+    for same in by_suffix.values():
+        names = some([path.relative_to(into.root) for path in same[1:]], 10)
+        others = (
+            f" Nor {'are' if same[2:] else 'is'} {counted(len(same) - 1, 'more file')}: {names}."
+            if names
+            else ""
+        )
+        into.warn("unread-file", f"It is not read, {why}.{others}", Origin(same[0]))

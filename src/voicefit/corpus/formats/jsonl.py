@@ -1,4 +1,4 @@
-"""JSON Lines and JSON lists: our manifest, NeMo's, and an audiofolder's metadata.jsonl."""
+"""JSON Lines and JSON lists: our manifest, NeMo's, SegLST, and an audiofolder's metadata.jsonl."""
 
 import json
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from voicefit.errors import VoicefitError
 
 EMBEDDED_KEY = "embedded"  # {"column": ..., "row": ...} where the audio is a Parquet file's cell
 TAGS_KEY = "tags"  # holds the further columns whose names would be taken for a role
+_SEGLST_NAMES = {"session_id": "audio", "words": "text"}
 
 # NaN, which pandas writes for an empty cell, is no value.
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
@@ -23,6 +24,8 @@ def read_jsonl(path: Path, into: Collector) -> None:
     for origin, row in json_objects(path, into):
         if isinstance(row.get("audio"), dict):  # as the datasets library writes it
             row["audio"] = row["audio"].get("path")
+        if isinstance(row.get("words"), str) and "session_id" in row:  # SegLST
+            row = {_SEGLST_NAMES.get(key, key): value for key, value in row.items()}
         keys = tuple(row)
         if keys not in layouts:
             roles = into.roles(list(keys), path)
@@ -34,14 +37,14 @@ def read_jsonl(path: Path, into: Collector) -> None:
             if isinstance(tags.get(TAGS_KEY), dict):
                 tags.update(tags.pop(TAGS_KEY))
             into.add_cells(row, roles, tags, origin, embedded=embedded, empty_is_silence=True)
-    if layouts and not any("audio" in roles for roles, _ in layouts.values()):
+    if into.needs_audio and layouts and not any("audio" in roles for roles, _ in layouts.values()):
         raise no_audio_column(path, next(iter(layouts)))
 
 
 def first_object(path: Path) -> dict[str, Any]:
     """The first object, to tell the kind of manifest by; empty if the file does not start with one."""
     try:
-        value = _DECODER.raw_decode(read_start(path).removeprefix("[").lstrip())[0]
+        value = _DECODER.raw_decode(read_start(path, None).removeprefix("[").lstrip())[0]
     except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
@@ -57,17 +60,17 @@ def json_objects(path: Path, into: Collector) -> Iterator[tuple[Origin, dict[str
 
 
 def _values(path: Path, into: Collector) -> Iterator[tuple[Origin, Any]]:
-    if read_start(path).startswith("["):
+    if read_start(path, None).startswith("["):
         try:
-            values = _decoded(read_whole(path))
+            values = decode_json(read_whole(path, None))
         except ValueError as error:
             raise VoicefitError(f"{path} is not valid JSON: {error}. Correct it.") from error
         yield from ((Origin(path, number), value) for number, value in enumerate(values, 1))
         return
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(read_lines(path, None), 1):
         if line := line.strip().lstrip("\ufeff"):
             try:
-                value = _decoded(line)
+                value = decode_json(line)
             except ValueError as error:
                 reason = (
                     f"{error.msg}, character {error.colno}"
@@ -80,7 +83,7 @@ def _values(path: Path, into: Collector) -> Iterator[tuple[Origin, Any]]:
                 yield Origin(path, number), value
 
 
-def _decoded(text: str) -> Any:
+def decode_json(text: str) -> Any:
     try:
         value = _DECODER.decode(text)
         if "\\ud" in text or "\\uD" in text:  # half of a surrogate pair could never be written again

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from voicefit.corpus.collect import Collector
-from voicefit.corpus.formats.pipes import Decoded, decoded_file
+from voicefit.corpus.formats.wav_scp import Decoded, decoded_file
 from voicefit.corpus.limits import read_lines
 from voicefit.corpus.utterance import Origin, Utterance
-from voicefit.corpus.values import language_code, parse_seconds, parse_tag, parse_text
+from voicefit.corpus.values import parse_seconds, parse_tag, parse_text
+from voicefit.text.languages import language_code
 
 _MAP_NAME = re.compile(r"(utt|spk|reco)2(\w+)")
 _NOT_TAGS = ("spk", "utt", "dur", "num_frames", "num_samples", "file_and_channel", "uniq")
@@ -101,7 +102,7 @@ class _Folder:
 def _lines(path: Path, into: Collector) -> Iterator[tuple[str, tuple[int, str]]]:
     """Each line's first word, with the line's number and the rest of it."""
     seen: dict[str, int] = {}
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(read_lines(path, into.encoding), 1):
         if not line.strip():
             continue
         key, *rest = line.split(maxsplit=1)

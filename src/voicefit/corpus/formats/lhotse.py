@@ -7,10 +7,11 @@ from typing import Any
 
 from voicefit.corpus.collect import Collector
 from voicefit.corpus.formats.jsonl import json_objects
-from voicefit.corpus.formats.pipes import decoded_file
+from voicefit.corpus.formats.wav_scp import decoded_file
 from voicefit.corpus.utterance import Origin, Utterance
-from voicefit.corpus.values import language_code, parse_name, parse_seconds, parse_text
+from voicefit.corpus.values import parse_name, parse_seconds, parse_text
 from voicefit.errors import VoicefitError
+from voicefit.text.languages import language_code
 
 Item = Mapping[str, Any]
 

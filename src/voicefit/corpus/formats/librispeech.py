@@ -11,7 +11,7 @@ TRANSCRIPTS = ".trans.txt"
 
 def read_librispeech(path: Path, into: Collector) -> None:
     roles = into.roles(["id", "audio", "text", "speaker", "chapter"], path)
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(read_lines(path, into.encoding), 1):
         if not line.strip():
             continue
         origin = Origin(path, number)

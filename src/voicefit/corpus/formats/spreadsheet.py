@@ -5,14 +5,16 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from voicefit.corpus import limits
 from voicefit.corpus.collect import Collector
 from voicefit.corpus.formats.table import HEADER_WITHIN_ROWS, Row, header_score, read_table
+from voicefit.corpus.values import Reformatted
 from voicefit.errors import VoicefitError, some
 
 _MAX_SHEET_ROWS = 2**20  # Excel's own
@@ -37,19 +39,20 @@ def read_spreadsheet(path: Path, into: Collector) -> None:
                 raise limits.too_large(path, f"{limits.MAX_WORKBOOK_BYTES // limits.MIB:,} MiB when unzipped")
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # about styles, not cells
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-            read_table(path, _rows(path, _sheet(path, book.worksheets, into.columns)), into)
+            sheet = _sheet(path, book.worksheets, into)
+            read_table(path, _unmerged(_rows(path, sheet), _merged(sheet)), into)
     except _DAMAGED as error:
         raise VoicefitError(
             f"{path} is not a readable xlsx workbook ({error}). Save it again as xlsx, with no password."
         ) from error
 
 
-def _sheet(path: Path, sheets: list[Any], chosen: Mapping[str, str]) -> Any:
+def _sheet(path: Path, sheets: list[Any], into: Collector) -> Any:
     shown = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
     headed = [
         sheet
         for sheet in shown
-        if any(header_score(cells, chosen) for _, cells in islice(_rows(path, sheet), HEADER_WITHIN_ROWS))
+        if any(header_score(cells, into) for _, cells in islice(_rows(path, sheet), HEADER_WITHIN_ROWS))
     ]
     if len(headed) > 1:
         raise VoicefitError(
@@ -67,14 +70,48 @@ def _rows(path: Path, sheet: Any) -> Iterator[Row]:
         yield number, [_shown(cell) for cell in cells]
 
 
+def _merged(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+    """For each row where cells are merged downwards: their column from 0, and their last row."""
+    from openpyxl.utils import range_boundaries
+
+    merged: dict[int, list[tuple[int, int]]] = {}
+    with sheet._get_source() as source:  # a sheet that is streamed has no `merged_cells`
+        for _, element in ElementTree.iterparse(source):
+            if element.tag.endswith("}mergeCell"):
+                column, first_row, _, last_row = range_boundaries(element.attrib["ref"])
+                merged.setdefault(first_row, []).append((column - 1, last_row))
+            element.clear()
+    return merged
+
+
+def _unmerged(rows: Iterator[Row], merged: dict[int, list[tuple[int, int]]]) -> Iterator[Row]:
+    """A cell that is merged over several rows is shown beside each of them, but stored only in the first."""
+    running: dict[int, tuple[int, str]] = {}
+    for number, cells in rows:
+        running = {column: each for column, each in running.items() if each[0] >= number}
+        for column, (_, value) in running.items() if any(cells) else ():
+            cells += [""] * (column + 1 - len(cells))
+            cells[column] = value
+        running |= {
+            column: (last, cells[column]) for column, last in merged.get(number, ()) if column < len(cells)
+        }
+        yield number, cells
+
+
 def _shown(cell: Any) -> str:
     match cell.value:
         case None:
             return ""
-        case int(number) if re.fullmatch("00+", cell.number_format or ""):
+        case str(text):
+            return text
+        case bool(truth):
+            return str(truth).upper()
+        case int(number) if re.fullmatch("0+", cell.number_format or ""):
             return str(number).zfill(len(cell.number_format))
+        case int() | float() if cell.number_format in (None, "General", "@"):
+            return str(cell.value)
         case datetime.timedelta() as time:
-            return str(time.total_seconds())
+            return Reformatted(time.total_seconds())
         case datetime.datetime() as moment:
-            return moment.isoformat(sep=" ").removesuffix(" 00:00:00")
-    return str(cell.value)
+            return Reformatted(moment.isoformat(sep=" ").removesuffix(" 00:00:00"))
+    return Reformatted(cell.value)

@@ -1,16 +1,21 @@
 """NIST's STM: `recording channel speaker start end [<labels>] text` on each line."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from voicefit.corpus.collect import Collector
+from voicefit.corpus.folders import loose
 from voicefit.corpus.limits import read_lines
-from voicefit.corpus.locate import loose
+from voicefit.corpus.plain_text import IGNORED
 from voicefit.corpus.utterance import Origin, Utterance
-from voicefit.corpus.values import parse_channel, parse_seconds, parse_text
+from voicefit.corpus.values import SILENCE, parse_channel, parse_seconds
+from voicefit.text.tags import find_tags
 
-_IGNORED = "ignore_time_segment_in_scoring"
+_FILLER_CODE = re.compile(r"(?<!\S)(\(%\S+\)|%[^\W\d]+)(?!\S)")  # (%HESITATION)
+_OPTIONAL = re.compile(r"(?<!\S)\(([^\s()]+)\)(?!\S)")  # (uh) was said, though a recogniser may leave it out
+_PRONUNCIATION = re.compile(r"(?<=\w)\(\d\)")  # the(2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +31,7 @@ class StmSegment:
     @property
     def is_ignored(self) -> bool:
         """Whether this stretch is marked as not transcribed."""
-        return self.text.lower() == _IGNORED
+        return self.text.lower() == IGNORED
 
 
 def parse_stm_line(line: str) -> StmSegment | None:
@@ -51,9 +56,9 @@ def parse_stm_line(line: str) -> StmSegment | None:
 def read_stm(path: Path, into: Collector, audio: Path | None = None) -> None:
     """`audio` is the recording that shares the file's name, where a folder was searched for one."""
     segments = []
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(read_lines(path, into.encoding), 1):
         with into.row(Origin(path, number)):
-            if (segment := parse_stm_line(line)) and not segment.is_ignored:
+            if segment := parse_stm_line(line):
                 segments.append((Origin(path, number), segment))
     # Mono recordings are labelled 1 whatever the file holds, so a number counts only beside another.
     sides = defaultdict(set)
@@ -71,16 +76,27 @@ def read_stm(path: Path, into: Collector, audio: Path | None = None) -> None:
             channel = None if sides[segment.recording] in ({"0"}, {"1"}) else parse_channel(segment.channel)
             if channel is not None and segment.channel.isdecimal():
                 channel -= first
-            into.add(
-                Utterance(
-                    id="",
-                    audio=audio if audio and is_own else locator.find(segment.recording),
-                    offset_s=segment.start_s,
-                    duration_s=round(segment.end_s - segment.start_s, 9),
-                    channel=channel,
-                    text=parse_text(segment.text) or "",
-                    speaker=segment.speaker,
-                    tags={"labels": ",".join(segment.labels)} if segment.labels else {},
-                    origin=origin,
-                )
+            recording = audio if audio and is_own else locator.find(segment.recording)
+            start_s, end_s, tags = segment.start_s, segment.end_s, {"labels": ",".join(segment.labels)}
+            if segment.is_ignored:
+                into.ignored.append(Utterance("", recording, start_s, end_s - start_s, channel))
+                continue
+            words = _words(segment.text)
+            into.add_span(
+                recording,
+                start_s,
+                end_s,
+                words,
+                segment.speaker,
+                origin,
+                channel=channel,
+                tags=tags if segment.labels else {},
             )
+
+
+def _words(text: str) -> str:
+    """The text without NIST's marks. A segment with no text is silence, and one with only a code is not."""
+    words = _OPTIONAL.sub(
+        lambda word: word[0] if find_tags(word[0]) else word[1], _FILLER_CODE.sub(" ", text)
+    )
+    return _PRONUNCIATION.sub("", words).strip() or ("(%hesitation)" if text else SILENCE)

@@ -1,58 +1,107 @@
-"""Rows of cells under a header, wherever they came from: CSV, TSV or a spreadsheet."""
+"""Rows of cells from CSV, TSV, a list or a spreadsheet. With no header, the cells show their roles."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
+from rapidfuzz.fuzz import ratio
+
 from voicefit.corpus.collect import Collector
-from voicefit.corpus.columns import fold, no_audio_column, usual_role
-from voicefit.corpus.locate import is_audio_name
+from voicefit.corpus.columns import fold, in_milliseconds, no_audio_column
+from voicefit.corpus.folders import is_audio_name, without_suffix
+from voicefit.corpus.plain_text import from_coraal
 from voicefit.corpus.utterance import Origin
-from voicefit.corpus.values import MAYBE_THOUSANDS, parse_tag
+from voicefit.corpus.values import MAYBE_THOUSANDS, parse_name, parse_seconds, parse_tag
 from voicefit.errors import VoicefitError
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
+IsClip = Callable[[str], bool]  # whether a cell names a recording
 
 HEADER_WITHIN_ROWS = 50
 
-
-def header_score(cells: Sequence[str], chosen: Mapping[str, str]) -> int:
-    """How many roles these cells name, or 0 if the audio is not among them."""
-    names = {fold(cell) for cell in cells if len(cell) < 200}
-    roles = {usual_role(name) for name in names} | {r for r, c in chosen.items() if c and fold(c) in names}
-    return len(roles - {None}) if "audio" in roles else 0
+_CORAAL_NAMES = {"spkr": "speaker", "sttime": "start", "content": "text", "entime": "end"}
+_TIME = re.compile(r"\d+[.,:][\d.,:]+")
+_NAME = re.compile(r"[\w.@-]+( [\w.-]+){0,2}(?<!\.)")
+_ALIKE = 70  # of 100: a text and its normalised form
 
 
-def read_table(path: Path, rows: Iterable[Row], into: Collector, decimal_comma: bool = False) -> None:
-    """`decimal_comma` says that "1,234" in a further column is a fraction, as in files with semicolons."""
+def header_roles(cells: Sequence[str], into: Collector) -> set[str]:
+    """The roles that these cells name, if they are a header: of audio, of ids with texts, or of timed texts."""
+    roles = into.named_roles(_usual_names(cells))
+    return roles if "audio" in roles or ("text" in roles and roles & {"id", "offset"}) else set()
+
+
+def header_score(cells: Sequence[str], into: Collector) -> int:
+    return len(header_roles(cells, into))
+
+
+def clips_beside(path: Path, into: Collector) -> IsClip:
+    return lambda cell: is_audio_name(cell) or (bool(cell) and into.locator(path.parent).holds(cell))
+
+
+def read_table(
+    path: Path, rows: Iterable[Row], into: Collector, separator: str = "\t", audio: Path | None = None
+) -> None:
+    """`audio` is the recording of a table that has times and names none."""
     filled = ((number, cells) for number, cells in rows if any(cell.strip() for cell in cells))
     top = list(islice(filled, HEADER_WITHIN_ROWS))
     if not top:
         return
-    header, first = _header(path, top, into.columns)
+    is_data = [any(is_audio_name(cell.strip()) for cell in cells) for _, cells in top]
+    above = top[: is_data.index(True)] if any(is_data) else top
+    score, index = max(
+        ((header_score(cells, into), -n) for n, (_, cells) in enumerate(above)), default=(0, 0)
+    )
+    if score == 1:  # a title may be "Audio", above the header
+        index = -max(n for n, (_, cells) in enumerate(above) if header_score(cells, into))
+    if score:
+        _read_headed(path, top[-index][1], top[1 - index :], filled, into, separator, audio)
+    else:
+        _read_headless(path, top, filled, into, separator)
+
+
+def _usual_names(cells: Sequence[str]) -> list[str]:
+    is_coraal = {fold(cell) for cell in cells if len(cell) < 20} >= _CORAAL_NAMES.keys()
+    return [_CORAAL_NAMES.get(fold(cell), cell) if is_coraal else cell for cell in cells]
+
+
+def _read_headed(
+    path: Path,
+    header: list[str],
+    top: list[Row],
+    rest: Iterable[Row],
+    into: Collector,
+    separator: str,
+    audio: Path | None,
+) -> None:
+    header = [cell.strip() for cell in header]
     while not header[-1]:
         header.pop()
-    names = [name or f"column {index}" for index, name in enumerate(header, 1)]
+    names = [name or f"column {index}" for index, name in enumerate(_usual_names(header), 1)]
     roles = into.roles(names, path)
-    if "audio" not in roles:
-        raise no_audio_column(path, names)
+    if "audio" not in roles and not audio:
+        ids = (
+            cell.strip()
+            for _, cells in top
+            for name, cell in zip(names, cells, strict=False)
+            if name == roles.get("id")
+        )
+        if "id" not in roles or (into.needs_audio and not any(map(clips_beside(path, into), ids))):
+            raise no_audio_column(path, names)
+        roles["audio"] = roles["id"]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise VoicefitError(f"{path} has two columns named {twice[0]!r}. Rename one of them.")
     further = set(names) - set(roles.values())
     times = [roles[role] for role in ("offset", "end", "duration") if role in roles]
     has_points = False
-    for number, cells in chain(top[first:], filled):
+    for number, cells in chain(top, rest):
         if cells[0].strip() == header[0] and [cell.strip() for cell in cells[: len(header)]] == header:
             continue  # the header again, where two files were joined
         origin = Origin(path, number)
         with into.row(origin):
-            if any(cell.strip() for cell in cells[len(names) :]):
-                raise ValueError(
-                    f"The row has more cells than the header's {len(names)}. "
-                    "Put quotes round text that holds the separator, or name the further column."
-                )
-            row = dict(zip(names, cells, strict=False))
+            row = _named(cells, names)
             for cell in (row.get(name, "").strip() for name in times):
                 has_points = has_points or "." in cell
                 if has_points and MAYBE_THOUSANDS.fullmatch(cell):
@@ -60,21 +109,131 @@ def read_table(path: Path, rows: Iterable[Row], into: Collector, decimal_comma: 
                         f"The time {cell} could be a fraction or thousands. Write it with no comma."
                     )
             tags = {
-                name: parse_tag(cell, decimal_comma)
+                name: parse_tag(cell, decimal_comma=separator == ";")
                 for name, cell in row.items()
                 if name in further and cell.strip()
             }
+            if audio is None:
+                into.add_cells(row, roles, tags, origin)
+                continue
+            cell_of = {role: row.get(name, "") for role, name in roles.items()}
+            text = from_coraal(cell_of["text"]) if _usual_names(header) != header else cell_of["text"]
+            speaker = parse_name(cell_of.get("speaker"), "speaker")
+            into.add_span(audio, *_span(cell_of, roles), text, speaker, origin, tags=tags)
+
+
+def _named(cells: list[str], names: Sequence[str]) -> dict[str, str]:
+    if any(cell.strip() for cell in cells[len(names) :]):
+        raise ValueError(
+            f"The row has more cells than the table's {len(names)} columns. "
+            "Put quotes round text that holds the separator, or name the further column in a header."
+        )
+    return dict(zip(names, cells, strict=False))
+
+
+def _span(cell_of: dict[str, str], roles: dict[str, str]) -> tuple[float, float]:
+    start_s, end_s, duration_s = (
+        parse_seconds(cell_of.get(role), role, 1000 if in_milliseconds(roles.get(role, "")) else 1)
+        for role in ("offset", "end", "duration")
+    )
+    if start_s is not None and end_s is not None:
+        return start_s, end_s
+    if start_s is None or duration_s is None:
+        raise ValueError("The row lacks its start or its end. Give both, in seconds.")
+    return start_s, start_s + duration_s
+
+
+def _read_headless(path: Path, top: list[Row], rest: Iterable[Row], into: Collector, separator: str) -> None:
+    """`clip,text`, LJSpeech's `clip|original text|text`, and lists with a speaker before or after the text."""
+    is_clip = clips_beside(path, into)
+    filled = [_trimmed(cells) for _, cells in top]
+    width = max(map(len, filled)) if separator in "\t|" else Counter(map(len, filled)).most_common(1)[0][0]
+    clips = [sum(is_clip(cells[n]) for cells in filled if n < len(cells)) for n in range(width)]
+    place = clips.index(max(clips))
+    is_data = [place < len(cells) and (is_clip(cells[place]) or len(cells) > 1) for cells in filled]
+    if (not clips[place] and separator != "|") or not any(is_data):
+        raise no_audio_column(path, filled[0])
+    first = next(
+        (n for n, cells in enumerate(filled) if is_data[n] and is_clip(cells[place])), is_data.index(True)
+    )
+    # Above the first recording there may be a title, an unknown header, or rows whose audio is missing.
+    if above := [
+        cells
+        for cells in filled[:first]
+        if len(cells) >= max(2, width) and not re.search(r"\d", cells[place])
+    ]:
+        raise no_audio_column(path, above[-1])
+    first = next(
+        n for n, cells in enumerate(filled) if n == first or (is_data[n] and re.search(r"\d", cells[place]))
+    )
+    for number, _ in top[:first]:
+        into.warn("unread-line", "It names no recording, so it is taken for a title.", Origin(path, number))
+    width = max(len(cells) for cells in filled[first:]) if separator in "\t|" else width
+    names = _roles_by_content(path, [cells for cells in filled[first:] if len(cells) == width], place)
+    roles = into.roles(["id", *names], path)
+    for number, cells in chain(top[first:], rest):
+        origin = Origin(path, number)
+        with into.row(origin):
+            row = _named([cell if cell == cell.strip() else cell.strip() for cell in cells], names)
+            clip = row.get("audio", "")
+            row["id"] = without_suffix(clip) if separator == "|" or not is_audio_name(clip) else ""
+            if "original_text" in row and not row.get("text"):
+                row["text"] = row["original_text"]
+            further = (name for name in names if name not in roles.values())
+            tags = {name: row[name] for name in further if row.get(name) and row[name] != row.get("text")}
             into.add_cells(row, roles, tags, origin)
 
 
-def _header(path: Path, top: list[Row], chosen: Mapping[str, str]) -> tuple[list[str], int]:
-    """The column names, and the place in `top` of the first row under them."""
-    is_data = [any(is_audio_name(cell.strip()) for cell in cells) for _, cells in top]
-    above = top[: is_data.index(True)] if any(is_data) else top
-    ranked = [(header_score(cells, chosen), index) for index, (_, cells) in enumerate(above)]
-    score, index = max(ranked, default=(0, 0))
-    if score:
-        return [cell.strip() for cell in top[index][1]], index + 1
-    if not above and len(top[0][1]) <= 2 and is_audio_name(top[0][1][0].strip()):
-        return ["audio", "text"][: max(1, len(top[0][1]))], 0
-    raise no_audio_column(path, above[-1][1] if above and any(is_data) else top[0][1])
+def _trimmed(cells: list[str]) -> list[str]:
+    cells = [cell.strip() for cell in cells]
+    while not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _roles_by_content(path: Path, rows: list[list[str]], audio: int) -> list[str]:
+    """The text is the column that reads most like speech. Of any others, the first with names is the speaker."""
+    columns = dict(enumerate(zip(*rows, strict=True)))
+    names = ["audio" if place == audio else f"column {place + 1}" for place in columns]
+    others = [place for place in columns if place != audio]
+    if len(others) == 2 and audio == 0 and sum(map(_repeats, columns[1], columns[2])) * 2 >= len(rows):
+        return ["audio", "original_text", "text"]
+    ranked = sorted(others, key=lambda place: _like_speech(columns[place]), reverse=True)
+    is_unclear = len(ranked) > 1 and (
+        _like_speech(columns[ranked[0]]) == _like_speech(columns[ranked[1]])
+        or not all(
+            _NAME.fullmatch(cell) and not _TIME.fullmatch(cell)
+            for n in ranked[1:]
+            for cell in columns[n]
+            if cell
+        )
+    )
+    if is_unclear:
+        raise VoicefitError(
+            f"{path} has no header, and it is not plain what its {len(names)} columns hold. "
+            "Name the columns in a first line, such as audio|text|speaker or audio,start,end,text."
+        )
+    if ranked:
+        names[ranked[0]] = "text"
+    if speakers := [place for place in sorted(ranked[1:]) if place > audio]:
+        names[speakers[0]] = "speaker"
+    return names
+
+
+def _repeats(original: str, text: str) -> bool:
+    """Whether the second is the first again, perhaps with its numbers and signs spelt out."""
+    words, spelt = (re.findall(r"\w+", each.casefold()) for each in (original, text))
+    kept = [word for word in words if word.isalpha()]
+    if kept and len(kept) < len(words) <= len(spelt) and set(kept) <= set(spelt):
+        return True
+    return ratio(" ".join(words), " ".join(spelt)) >= _ALIKE
+
+
+def _like_speech(cells: Sequence[str]) -> tuple[bool, bool, int, int]:
+    """Greater for a column with letters and no codes, with sentences, with more variety, with more words."""
+    return (
+        any(re.search(r"[^\W\d_]", cell) and not re.fullmatch(r"[!-~]*[\d_][!-~]*", cell) for cell in cells),
+        not all(_NAME.fullmatch(cell) for cell in cells if cell),
+        len(set(cells)),
+        sum(len(cell.split()) for cell in cells),
+    )

@@ -1,0 +1,355 @@
+"""Corpora as their makers lay them out. Each case is its files, and the text that each recording must get."""
+
+import json
+
+import openpyxl
+import pytest
+
+from voicefit.corpus import read_corpus, require_clean, split
+from voicefit.errors import VoicefitError
+
+TWO = {"u001.wav": "we walked home", "u002.wav": "close it, please"}
+GRID = (
+    'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n2\n<exists>\n2\n'
+    '"IntervalTier"\n"words"\n0\n2\n1\n0\n2\n"author"\n"IntervalTier"\n"phones"\n0\n2\n1\n0\n2\n"AO1"\n'
+)
+
+
+def accessibility(person, text):
+    prompt = {"Prompt Text": "Turn it up.", "Transcript": text, "Category Description": "Commands"}
+    files = [{"Filename": f"{person}_1.wav", "Prompt": prompt, "Ratings": [{"Level": "1"}]}]
+    return json.dumps({"Contributor ID": person, "Etiology": "ALS", "Files": files}, indent=1)
+
+
+LAYOUTS = {
+    "a folder for each speaker": (
+        {"anna/text/001.txt": "one", "bert/text/001.txt": "two"},
+        {"anna/audio/001.wav": "one", "bert/audio/001.wav": "two"},
+    ),
+    "a folder for each kind": (
+        {"txt/anna/001.txt": "one", "txt/bert/001.txt": "two"},
+        {"wav/anna/001.wav": "one", "wav/bert/001.wav": "two"},
+    ),
+    "speaker and kind in one name": (
+        {"anna_text/1.txt": "one", "bert_text/1.txt": "two"},
+        {"anna_audio/1.wav": "one", "bert_audio/1.wav": "two"},
+    ),
+    "two folders of any name": ({"zinnen/a1.txt": "een"}, {"geluid/a1.wav": "een"}),
+    "transcripts above the audio": ({"001.txt": "one"}, {"anna/001.wav": "one"}),
+    "TORGO": (
+        {
+            "F1/Session1/prompts/0001.txt": "up",
+            "F1/Session2/prompts/0001.txt": "down",
+            "F1/Notes/F1.txt": "x",
+        },
+        {
+            "F1/Session1/wav_headMic/0001.wav": "up",
+            "F1/Session1/wav_arrayMic/0001.wav": "up",
+            "F1/Session2/wav_headMic/0001.wav": "down",
+        },
+    ),
+    "VCTK": (
+        {"txt/p1/p1_001.txt": "Call her.\n", "speaker-info.txt": "ID AGE\np1 23\n"},
+        {f"wav48_silence_trimmed/p1/p1_001_mic{n}.flac": "Call her." for n in (1, 2)},
+    ),
+    "L2-ARCTIC": (
+        {f"{who}/{kind}/a1.TextGrid": GRID for who in ("AB", "CD") for kind in ("textgrid", "annotation")}
+        | {"AB/transcript/a1.txt": "Author", "CD/transcript/a1.txt": "Author of"},
+        {"AB/wav/a1.wav": "Author", "CD/wav/a1.wav": "Author of"},
+    ),
+    "an aligner's grid beside the clip": ({"a.TextGrid": GRID, "txt/a.txt": "Author"}, {"a.wav": "Author"}),
+    "TIMIT": (
+        {"DR1/F0/SA1.TXT": "0 46797 She had it.\n", "DR1/F0/SA1.WRD": "3050 5723 she\n"},
+        {"DR1/F0/SA1.WAV": "She had it."},
+    ),
+    "MyST": ({"01/s/m_1.trn": "IT LIGHTS UP\n"}, {"01/s/m_1.flac": "IT LIGHTS UP", "01/s/m_2.flac": None}),
+    "Euphonia": (
+        {"data/0/phrase.txt": "recording is fun", "data/1/phrase.txt": "call him"},
+        {"data/0/recording.wav": "recording is fun", "data/1/recording.wav": "call him"},
+    ),
+    "the Accessibility Project": (
+        {
+            "p1/p1.json": accessibility("p1", "[Tell us of a pet.] A {g:cat}."),
+            "p2/p2.json": accessibility("p2", "Up."),
+        },
+        {"p1/p1_1.wav": "A cat.", "p2/p2_1.wav": "Up."},
+    ),
+    "SpeechBrain": ({"all.json": '{"x": {"wav": "a.wav", "words": "HI THERE"}}'}, {"a.wav": "HI THERE"}),
+    "a map of names": ({"labels.json": json.dumps(TWO)}, TWO),
+    "a map of folders": (
+        {"labels.json": '{"anna": {"1": {"text": "one"}}, "bert": {"1": {"text": "two"}}}'},
+        {"anna/1.wav": "one", "bert/1.wav": "two"},
+    ),
+    "CMU ARCTIC": ({"etc/txt.done.data": '( a01 "Author of, it." )\n'}, {"wav/a01.wav": "Author of, it."}),
+    "AISHELL": (
+        {"transcript/all.txt": "B1 你 好\nB2 再 见\n"},
+        {"wav/train/S1/B1.wav": "你 好", "wav/test/S2/B2.wav": "再 见"},
+    ),
+    "OpenSLR": (
+        {"utt_spk_text.tsv": "a1\t7f2\tgo on\nb2\t7f2\tstop\n"},
+        {"data/a/a1.flac": "go on", "data/b/b2.flac": "stop"},
+    ),
+    "a prompt's id first": (
+        {"line_index.csv": "EN1, f_01, Go on\nEN2, f_02, Stop it\n"},
+        {"f_01.wav": "Go on", "f_02.wav": "Stop it"},
+    ),
+    "a list for each speaker": (
+        {"anna/text.txt": "001 one\n002 two\n", "bert/text.txt": "001 five\n"},
+        {"anna/001.wav": "one", "anna/002.wav": "two", "bert/001.wav": "five"},
+    ),
+    "a table of names over subfolders": (
+        {"m.csv": "file,text\na.wav,one\nb.wav,two\n"},
+        {"x/a.wav": "one", "y/b.wav": "two"},
+    ),
+    "notes on clips that have transcripts": (
+        {"a.txt": "one", "log.txt": "a.wav was too loud\n"},
+        {"a.wav": "one"},
+    ),
+    # What must not be taken for a transcript.
+    "another speaker's, beside their audio": (
+        {"anna/1.txt": "one", "anna/2.txt": "two"},
+        {"anna/1.wav": "one", "bert/2.wav": None},
+    ),
+    "another speaker's, in their tree": (
+        {"anna/text/2.txt": "two"},
+        {"anna/audio/1.wav": None, "bert/audio/2.wav": None},
+    ),
+    "another speaker's, who has no audio": ({"anna/002.txt": "two"}, {"bert/002.wav": None}),
+    "another speaker's, under txt": (
+        {"txt/anna/a2.txt": "two", "txt/bert/a1.txt": "one"},
+        {"wav/bert/a1.wav": "one", "wav/bert/a2.wav": None},
+    ),
+    "another speaker's, the only one": ({"txt/anna/take2.txt": "two"}, {"wav/bert/take2.wav": None}),
+    "another session's": ({"F1/Session1/prompts/5.txt": "up"}, {"F1/Session2/wav_headMic/5.wav": None}),
+    "notes and old versions": (
+        {
+            "a.note.txt": "too loud",
+            "a.old.srt": "x",
+            "a.bak.txt": "x",
+            "a.v2.txt": "x",
+            "notes/a.txt": "x",
+            "old/a.txt": "x",
+        },
+        {"a.wav": None},
+    ),
+    "notes beside a lone recording": ({"0/notes.txt": "too loud"}, {"0/recording.wav": None}),
+    "lists of other facts": (
+        {
+            "who.txt": "u1 anna\nu2 bert\n",
+            "durations.txt": "u1 1.5\nu2 2.5\n",
+            "notes.txt": "u1 too loud\nu2 is fine\n",
+            "ages.json": '{"u1": "9"}',
+        },
+        {"u1.wav": None, "u2.wav": None},
+    ),
+    "a recogniser's output": ({"out.jsonl": '{"id": "u1", "text": "we walked"}\n'}, {"u1.wav": None}),
+}
+
+
+def texts_by_file(corpus, root):
+    return {row.audio.relative_to(root).as_posix(): row.text for row in require_clean(corpus)}
+
+
+def lay_out(put, files, recordings):
+    for name, content in (dict.fromkeys(recordings, "") | files).items():
+        put(name, content)
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_each_recording_gets_its_own_transcript_or_none(put, tmp_path, name):
+    files, expected = LAYOUTS[name]
+    lay_out(put, files, expected)
+    corpus = read_corpus(tmp_path)
+    assert texts_by_file(corpus, tmp_path) == expected
+    assert len({row.id for row in corpus.utterances}) == len(expected)
+    if not any(expected.values()):
+        said = " ".join(f"{fault.origin} {fault.message}" for fault in corpus.faults)
+        assert [file for file in files if file not in said] == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{} {}",
+        "{}\t{}",
+        "{}: {}",
+        "{}:{}",
+        "{}|{}",
+        "{} | {}",
+        "{};{}",
+        '{},"{}"',
+        "{} - {}",
+        '{} "{}"',
+        "{}.wav {}",
+        "{}.WAV: {}",
+        "{1} ({0})",
+    ],
+)
+@pytest.mark.parametrize("folders", [("", ""), ("train/", "test/deep/"), ("", "more/")])
+def test_a_list_of_ids_and_texts_is_read_from_its_path_or_its_folder(put, tmp_path, line, folders):
+    if folders[0] != folders[1] and not folders[0] and ".w" in line.lower():
+        folders = ("wavs/", "wavs/")
+    expected = {folder + name: text for folder, (name, text) in zip(folders, TWO.items(), strict=True)}
+    lay_out(put, {}, expected)
+    listing = put(
+        "sentences of May.txt",
+        "".join(line.format(name[:4], text) + "\r\n\r\n" for name, text in TWO.items()),
+    )
+    for path in (listing, tmp_path):
+        assert texts_by_file(read_corpus(path), tmp_path) == expected
+
+
+@pytest.mark.parametrize("top", ["ID,Transcription\n", "My recordings\n\n", "Week 3\nid,text\n"])
+def test_a_list_of_ids_may_have_a_header_or_a_title(put, tmp_path, top):
+    lay_out(put, {"list.csv": top + 'u001,we walked home\nu002,"close it, please"\n'}, TWO)
+    assert texts_by_file(read_corpus(tmp_path), tmp_path) == TWO
+
+
+def test_a_listed_id_with_no_audio_keeps_its_row_and_one_with_two_is_refused(put, tmp_path):
+    lay_out(put, {"text.txt": "u0 gone\nu1 here\nu2 twice\n"}, ["u1.wav", "x/u2.wav", "y/u2.wav"])
+    corpus = read_corpus(tmp_path / "text.txt")
+    assert [(row.id, row.audio.exists()) for row in corpus.utterances] == [("u0", False), ("u1", True)]
+    assert [(fault.origin.row, "could be" in fault.message) for fault in corpus.faults] == [(3, True)]
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (["we walked home|anna", "close it|anna"], [("we walked home", "anna"), ("close it", "anna")]),
+        (["anna|we walked home", "bert|close it"], [("we walked home", "anna"), ("close it", "bert")]),
+        (["3|we walked home", "12|close it"], [("we walked home", "3"), ("close it", "12")]),
+        (["yes|Anna Berg", "no|Anna Berg"], [("yes", "Anna Berg"), ("no", "Anna Berg")]),
+        (["I have 2 cats.|Anna Berg"], [("I have 2 cats.", "Anna Berg")]),
+        (["Room 101|Anna Berg", "Bus 7|Anna Berg"], [("Room 101", "Anna Berg"), ("Bus 7", "Anna Berg")]),
+        (["good morning|0"], [("good morning", "0")]),
+        (["anna|en|We walked."], [("We walked.", "anna")]),
+        (
+            ["Dr. Who|Doctor Who", "In 1813|In eighteen thirteen"],
+            [("Doctor Who", None), ("In eighteen thirteen", None)],
+        ),
+    ],
+)
+def test_the_fields_between_bars_are_told_by_what_they_hold(put, lines, expected):
+    listing = put("list.txt", "".join(f"{number}.wav|{line}\n" for number, line in enumerate(lines)))
+    assert [(row.text, row.speaker) for row in require_clean(read_corpus(listing))] == expected
+
+
+@pytest.mark.parametrize(
+    "content", ["a.wav|yes|anna\n", "a.wav\t0.5\t2.0\tgo on\n", "a.wav|I see it.|Ich sehe das.\n"]
+)
+def test_fields_that_cannot_be_told_apart_need_a_header(put, content):
+    with pytest.raises(VoicefitError, match="Name the columns in a first line"):
+        read_corpus(put("list.txt", content))
+
+
+def test_the_microphones_of_one_take_stay_in_one_part(put, put_wav, tmp_path):
+    for take in range(12):
+        put(f"in/prompts/{take}.txt", "again")
+        for number, microphone in enumerate(("wav_headMic", "wav_arrayMic")):
+            put_wav(f"in/{microphone}/{take}.wav", 0.1, [(2 * take + number + 1) / 100])
+    parts = split(tmp_path / "in", tmp_path / "out", dev=0.25, test=0.25, by="audio").parts
+    takes = [{row.audio.stem for row in read_corpus(part.path).utterances} for part in parts.values()]
+    assert sorted(map(len, takes)) == [3, 3, 6]
+
+
+def test_a_speakers_folder_is_named_without_its_sessions_and_microphones(put, tmp_path):
+    lay_out(put, *LAYOUTS["TORGO"])
+    assert {row.speaker for row in read_corpus(tmp_path, {"speaker": "folder"}).utterances} == {"F1"}
+
+
+def test_the_accessibility_project_names_its_speakers(put, tmp_path):
+    lay_out(put, *LAYOUTS["the Accessibility Project"])
+    rows = read_corpus(tmp_path).utterances
+    assert [(row.speaker, row.tags["Etiology"]) for row in rows] == [("p1", "ALS"), ("p2", "ALS")]
+
+
+def test_lists_of_a_training_and_a_test_part_are_not_joined(put, tmp_path):
+    lay_out(
+        put, {"train/text.txt": "a1 go on\n", "test/text.txt": "b1 stop\n"}, ["train/a1.wav", "test/b1.wav"]
+    )
+    with pytest.raises(VoicefitError, match="several corpora"):
+        read_corpus(tmp_path)
+
+
+@pytest.mark.parametrize("written", ["bert/001.wav", "{root}/bert/001.wav"])
+def test_a_file_of_the_same_name_does_not_stand_in_for_a_speaker_who_is_gone(put, tmp_path, written):
+    put("001.wav")
+    (row,) = read_corpus(put("m.csv", f"path,text\n{written.format(root=tmp_path)},two\n")).utterances
+    assert row.audio == tmp_path / "bert/001.wav"
+
+
+def test_a_speaker_is_one_in_any_letter_case(put):
+    rows = read_corpus(
+        put("m.csv", "path,speaker\na.wav,anna b\nb.wav,Anna B\nc.wav,ANNA  B\nd.wav,Anna B\n")
+    ).utterances
+    assert {row.speaker for row in rows} == {"Anna B"}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "très chaud"),
+        ("list.txt", "file\ttext\r\na.wav\ttrès chaud\r\n"),
+        ("list.csv", "file;text\ra.wav;très chaud\r"),
+        ("a.srt", "1\n00:00:00,000 --> 00:00:01,000\ntrès chaud\n"),
+        ("text.txt", "a très chaud\nb froid\n"),
+    ],
+)
+def test_a_byte_order_mark_is_honoured_and_any_other_encoding_must_be_named(put, tmp_path, name, content):
+    put("a.wav")
+    for encoding, named in (
+        ("utf-16", None),
+        ("utf-8-sig", "cp1252"),
+        ("cp1252", "cp1252"),
+        ("mac_roman", "mac_roman"),
+    ):
+        put(name, content.encode(encoding))
+        assert require_clean(read_corpus(tmp_path, encoding=named))[0].text == "très chaud"
+    try:
+        messages = [fault.message for fault in read_corpus(tmp_path).faults]
+    except VoicefitError as error:
+        messages = [str(error)]
+    assert f"{name} is not UTF-8 text. Name its encoding with --encoding" in messages[0]
+
+
+def test_an_encoding_must_be_known_and_leaves_our_own_manifests_alone(put):
+    path = put("m.jsonl", '{"audio_filepath": "a.wav", "text": "très"}\n')
+    assert read_corpus(path, encoding="cp1252").utterances[0].text == "très"
+    for name in ("ansi-ish", "base64", ""):
+        with pytest.raises(VoicefitError, match="Unknown encoding"):
+            read_corpus(path, encoding=name)
+
+
+def test_a_merged_cell_is_in_each_of_its_rows_and_a_reformatted_text_is_named(tmp_path):
+    book = openpyxl.Workbook()
+    texts = ["hi", 7, 0.5, True, "ho"]
+    for cells in (
+        ["Week 3"],
+        ["file", "text", "speaker"],
+        *([f"{n}.wav", text] for n, text in enumerate(texts)),
+    ):
+        book.active.append(cells)
+    book.active["C3"], book.active["B5"].number_format = "anna", "0%"
+    for cells in ("A1:C1", "C3:C6"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "m.xlsx")
+    corpus = read_corpus(tmp_path / "m.xlsx")
+    assert [(row.text, row.speaker) for row in corpus.utterances] == [
+        ("hi", "anna"),
+        ("7", "anna"),
+        ("TRUE", "anna"),
+        ("ho", None),
+    ]
+    assert [(fault.origin.row, "Format the cell as text" in fault.message) for fault in corpus.faults] == [
+        (5, True)
+    ]
+
+
+@pytest.mark.parametrize(
+    "rows", ['a,"Stop he said\nb,and then\nc,she left"', 'a,"Stop\nb, and then"', '1,"Stop\n2,3 more"']
+)
+def test_a_stray_quote_does_not_swallow_rows_whose_names_have_no_extension(put, rows):
+    put("b.wav")
+    corpus = read_corpus(put("m.csv", f'file,text\n{rows}\nd,"fine,\nthanks, 1,000 times"\n'))
+    assert [row.text for row in corpus.utterances] == ["fine, thanks, 1,000 times"]
+    assert [(fault.severity, fault.origin.row) for fault in corpus.faults] == [("error", 2)]
