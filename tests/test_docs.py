@@ -84,3 +84,9 @@ def test_the_reference_has_every_option_of_every_command(name):
     (row,) = re.findall(rf"^\| \[`{name}\b.*", own, re.MULTILINE)
     listed = set(re.findall(r"--[\w-]+", row))
     assert listed <= options(COMMANDS[name]) <= listed | set(re.findall(r"--[\w-]+", shared))
+
+
+def test_a_ray_cluster_is_started_only_once_it_has_a_token():
+    starts = [block for block in blocks(ROOT / "docs" / "scaling.md", "sh") if "ray start --head" in block]
+    assert starts
+    assert all("ray get-auth-token --generate" in block.partition("ray start")[0] for block in starts)

@@ -149,6 +149,15 @@ def test_shards_embed_what_one_process_does(where, request, tiny_base, tmp_path,
     np.testing.assert_allclose(shared[1], alone[1], atol=1e-4)
 
 
+def test_a_wrong_token_is_refused_with_how_to_get_the_right_one(cluster, write_study, tmp_path):
+    command = [*COMMAND, write_study(tmp_path), "--out", tmp_path / "out", "--ray", cluster.address]
+    environment = os.environ | ON_LOOPBACK | {"RAY_AUTH_TOKEN": secrets.token_hex()}
+    refused = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert refused.returncode == 1
+    assert "ray get-auth-token" in " ".join(refused.stderr.split())
+    assert "Traceback" not in refused.stderr
+
+
 def test_an_address_with_no_cluster_is_refused_at_once(tmp_path):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -72,7 +72,8 @@ def _require_listening(address: str) -> None:
         socket.create_connection((host.strip("[]"), int(port)), _CONNECT_S).close()
     except OSError as error:
         raise VoicefitError(
-            f"No Ray cluster answers at {address}: {error.strerror or error}. Start one with `ray start --head`."
+            f"No Ray cluster answers at {address}: {error.strerror or error}. "
+            "Start one with `ray get-auth-token --generate` and then `ray start --head`."
         ) from error
 
 
