@@ -4,6 +4,7 @@ import json
 
 import pytest
 import tiny
+from ctranslate2.converters import TransformersConverter
 from tiny import wav2vec2
 from transformers import AutoTokenizer, GenerationConfig
 
@@ -92,3 +93,5 @@ def test_word_times_need_no_head_that_a_distilled_whisper_has_lost(
         make_adapter(str(base)), "transformers", tmp_path / "out", base=base, samples=samples
     ).folder
     assert GenerationConfig.from_pretrained(folder).alignment_heads == kept
+    TransformersConverter(str(folder)).convert(str(tmp_path / "converted"))  # as the other export does
+    assert json.loads((tmp_path / "converted" / "config.json").read_text())["alignment_heads"] == kept

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -125,6 +126,19 @@ def test_a_base_with_no_safetensors_gets_its_other_weights(hub):
 def test_a_download_is_completed_whichever_file_it_was_killed_before(lost, hub):
     (find_checkpoint(NAME).with_weights().folder / lost).resolve().unlink()
     assert fetched() == NEEDED
+
+
+@pytest.mark.parametrize("has_list", [False, True])
+def test_offline_a_whole_base_opens_and_a_partial_one_is_refused(has_list, hub, monkeypatch):
+    """Transformers downloads file by file, and so leaves no list of them."""
+    folder = find_checkpoint(NAME).with_weights().folder
+    if not has_list:
+        shutil.rmtree(folder.parents[1] / "trees")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert fetched() == NEEDED
+    (folder / "tokenizer.json").resolve().unlink()
+    with pytest.raises(VoicefitError, match="Check the connection"):
+        fetched()
 
 
 def test_ctrl_c_stops_a_download_and_the_next_command_completes_it(hub):

@@ -18,7 +18,8 @@ from voicefit.store.card import base_location
 
 # What Transformers reads besides the weights. A repository may hold much else: MMS has thousands of files.
 _SMALL_FILES = (
-    "*config.json",
+    "generation_config.json",
+    "*processor_config.json",
     "tokenizer*",
     "vocab.*",
     "merges.txt",
@@ -135,6 +136,11 @@ def _has_weights(folder: Path) -> bool:
 def _explained(name: str) -> Iterator[None]:
     try:
         yield
+    except CachedRepoTreeNotFoundError as error:  # the hub's library hides why it got no list
+        raise VoicefitError(
+            f"The model {name!r} is only partly downloaded, and the Hugging Face hub did not list its files. "
+            f"Check the connection and HF_HUB_OFFLINE. If it is private, {_LOG_IN}."
+        ) from error
     except (OSError, ValueError, httpx2.HTTPError) as error:
         if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
             raise VoicefitError(
