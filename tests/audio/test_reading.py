@@ -141,6 +141,11 @@ def test_a_channel_in_opposite_phase_does_not_cancel_the_other(tmp_path, name, g
         assert error_db(read_audio(path, *span), left * (1 - gain) / 2) < -30
 
 
+def test_two_mp3_files_that_were_joined_are_read_whole(recording):
+    data = recording("lame.mp3").read_bytes()
+    assert len(read_audio(data + data)) / 16000 == pytest.approx(2 * LENGTH_S, abs=0.1)
+
+
 def test_opposite_offsets_are_not_taken_for_opposite_phase(tmp_path):
     sound = voice(1, 16000) / 20
     np.testing.assert_allclose(

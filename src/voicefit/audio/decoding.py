@@ -18,6 +18,7 @@ from voicefit.audio.truncation import FLAW_BY_CONTAINER, HARMLESS_LOSS_S, Flaw, 
 _PRE_ROLL_S = 1.0  # a lossy decoder that joins part-way needs a while to settle
 _PADDING_S = 0.25  # how much of a stated length may be a lossy codec's delay and padding
 _ROUNDING_S = 0.001
+_MP3_TAGS = (b"ID3", b"TAG")
 
 Place = tuple[int, Iterator[Packet]]  # a position in samples, and the packets from there on
 
@@ -45,9 +46,15 @@ class Decoder:
             try:
                 frames = track.decode(packet)
             except av.InvalidDataError:
-                if track.format != "mp3":
+                if (
+                    track.format == "mp3"
+                ):  # junk at either end is usual, as are tags where two files were joined
+                    refused = refused or (position > first and not bytes(packet).startswith(_MP3_TAGS))
+                elif (
+                    not track.lossless
+                    or (track.stated_s or math.inf) - position / track.rate >= HARMLESS_LOSS_S
+                ):
                     raise damaged(self.source, f"is damaged at {position / track.rate:.2f} s") from None
-                refused = position > first  # tags and junk at either end of an MP3 are usual
                 continue
             last = packet if packet.size else last
             for frame in frames:

@@ -21,6 +21,7 @@ _STATE_THEIR_LENGTH = (*_PCM_CONTAINERS, "flac", "ogg", "mov", "matroska", "asf"
 _ROUNDING_S, _OGG_JITTER_S, _JITTER_S = 0.005, 0.1, 0.25
 _WEBM_HEADER_BYTES = 64  # more than this between two packets, and something was skipped
 _LEAD_S = 0.1  # a sound track that starts less than this after the picture starts with it
+_AIFF_PLACEHOLDERS = range(0x7F000000 - 256, 0x7F000001)  # the size in bytes that sox writes to a pipe
 _AMR_PAUSE_BYTES = 6  # a packet no longer than this holds a level of comfort noise, or nothing
 _AMR_PACKETS_PER_S = 50
 
@@ -80,6 +81,12 @@ class Track:
         """The length in the header, unless the container has none and the decoder guessed from the size."""
         has_lame_tag = self.format == "mp3" and self.stream.start_time
         if self.format not in _STATE_THEIR_LENGTH and not has_lame_tag:
+            return None
+        if (
+            self.format == "aiff"
+            and (self.stream.duration or 0) * (self.stream.codec_context.bit_rate or 0) // (8 * self.rate)
+            in _AIFF_PLACEHOLDERS
+        ):
             return None
         if self.format not in ("matroska", "asf"):
             return (self.stream.duration or 0) * self.tick_s or None

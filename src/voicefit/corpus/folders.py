@@ -68,17 +68,17 @@ def _is_kind(word: str) -> bool:
     return bool(_TEXT_WORD.fullmatch(word) or _AUDIO_WORD.fullmatch(word))
 
 
-def walk(folder: Path, strict: bool = True) -> Iterator[Path]:
+def walk(folder: Path, depth: int | None = None) -> Iterator[Path]:
     """Every visible file but a run's, in one order on every system. Linked folders are followed, once each.
 
-    Unless `strict`, a folder that cannot be listed is passed over.
+    With a `depth` it is a search, which goes down that many folders and passes over any that cannot be listed.
     """
 
     def fail(error: OSError) -> None:
         raise error
 
     seen, count = set(), 0
-    for name, folders, files in os.walk(folder, onerror=fail if strict else None, followlinks=True):
+    for name, folders, files in os.walk(folder, onerror=None if depth else fail, followlinks=True):
         here = Path(name)
         is_run = ("unfinished" in folders and (here / "unfinished" / "identity.json").is_file()) or (
             "run.json" in files and "data" in folders
@@ -88,6 +88,8 @@ def walk(folder: Path, strict: bool = True) -> Iterator[Path]:
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        if len(here.parts) - len(folder.parts) == depth:
+            folders.clear()
         if (count := count + len(files)) > limits.MAX_FOLDER_FILES:
             raise limits.too_large(folder, f"{limits.MAX_FOLDER_FILES:,} files")
         yield from (here / name for name in sorted(files) if not name.startswith((".", "~$")))

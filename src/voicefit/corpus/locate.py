@@ -16,6 +16,7 @@ AUDIO_FOLDERS = ("clips", "wavs", "wav", "audio", "sph")  # where corpora keep t
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _DRIVE = re.compile(r"[A-Za-z]:(/|$)")
 _MAX_PATH_CHARS = 4096
+_SEARCH_DEPTH = 5  # folders: data/audio/train/speaker/session
 
 
 def _listing(folder: Path) -> dict[str, list[str]]:
@@ -85,7 +86,7 @@ class Locator:
         is_text_folder = names_text(self.base.name) and not owner_of((self.base.name,))
         top = self.base.parent if is_text_folder else self.base
         found = defaultdict(list)
-        for path in walk(top, strict=False):
+        for path in walk(top, _SEARCH_DEPTH):
             if is_audio_name(path.name) and not any(map(is_aside, path.parts[len(top.parts) : -1])):
                 for key in (loose(path.name), loose(path.stem)):
                     found[key].append(path)

@@ -26,6 +26,8 @@ _SURE_LABEL = re.compile(rf"\d+[.,]\d+\s+\d+[.,]\d+\s+[^\d\s]|{_NUMBER}\t{_NUMBE
 _SAMPLE_LABEL = re.compile(r"\d+\s+\d{3,}\s+[^\d\s]\S*")
 _CLOCK = re.compile(r"[\[(]?\d+:\d\d")
 _SURE_CLOCK = re.compile(r"[\[(]\d+:\d\d[\d:.,]*\s*[-\])]|\d+:\d\d[:.,]\d\d[\d.,]*\s+\S|.*-->")
+_SQUARE = re.compile(r"\[[^\[\]]*\]")
+_UNSPACED_COMMA = re.compile(r"[^\d\s][,;]\S|\S[,;][^\d\s]")
 _MARKUP = re.compile(r"""\{\s*["\\]|\[\s*[{"]|<\?xml|<!DOCTYPE|File type =|#!MLF|@Begin|@UTF8""")
 _FIELD = re.compile(r"([^\W\d][\w .-]{0,30}?)\s*[:=]\s+(\S.*)")
 _FIELD_NAMES = re.compile(
@@ -95,7 +97,7 @@ def plain_transcript(content: str, name: str) -> tuple[str, list[str]]:
         return named[0][2], [line for line in lines if line != named[0][0]]
     notes = [line for line in lines if _is_note(line, name)] if len(lines) > 1 else []
     if len(notes) == len(lines) - 1:
-        lines = [line for line in lines if line not in notes]
+        lines = list(set(lines) - set(notes))
     if what := _structure(lines):
         raise ValueError(f"holds {what}, not a plain transcript. Give only the words, or SRT or a TextGrid.")
     if notes and len(lines) > 1:
@@ -103,8 +105,8 @@ def plain_transcript(content: str, name: str) -> tuple[str, list[str]]:
     text = " ".join(lines)
     if has_words(text):
         asides = [tag for tag in find_tags(text) if tag[0] == "[" and " " in tag and not names_sound(tag)]
-        for aside in dict.fromkeys(asides):  # lead [as in lead the way]
-            text = text.replace(aside, " ")
+        unwanted = set(asides)  # lead [as in lead the way]
+        text = _SQUARE.sub(lambda found: " " if found[0] in unwanted else found[0], text)
         notes += asides
     return text, notes
 
@@ -142,7 +144,11 @@ def _structure(lines: list[str]) -> str | None:
         return "times"
     if any(all(line.count(separator) >= 2 - several for line in lines) for separator in "\t|"):
         return "a table"
-    if several and all(len(re.findall(r"[^\d\s][,;]\S|\S[,;][^\d\s]", line)) for line in lines):
+    if (
+        several
+        and all(map(_UNSPACED_COMMA.search, lines))
+        and len({len(re.split("[,;]", line)) for line in lines}) == 1
+    ):
         return "a table"
     if several and sum(bool(_FIELD.fullmatch(line)) for line in lines) * 2 > len(lines):
         return "speakers' names or fields"

@@ -23,7 +23,7 @@ _SPARE_S = 0.5  # the times of a short word are rough
 
 _UNSPOKEN = regex.compile(r"[^\p{L}\p{N}]+")
 _SYLLABLE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")  # each counts as two letters
-_GARBLED = regex.compile("\ufffd|Ã[\xa0-\xbf]|â€|[\x80-\x9f]|(?:[ÐÑØÙ][^\0-\x7f]){2}")  # é read as Ã©
+_GARBLED = regex.compile("\ufffd|Ã[\xa0-\xbf]|â€|\\p{Cc}|(?:[ÐÑØÙ][^\0-\x7f]){2}")  # é read as Ã©
 
 
 def check_rows(check: CorpusCheck, rules: BaseRules | None) -> None:
@@ -71,7 +71,7 @@ def _check_labels(check: CorpusCheck) -> None:
 def _check_texts(check: CorpusCheck) -> None:
     labelled = [(row, text) for row in check.rows if (text := row.utterance.text)]
     for row, text in labelled:
-        if not text.isascii() and (garbled := _GARBLED.search(text)):
+        if garbled := _GARBLED.search(text):
             message = f"The text has {garbled[0]!r}, as text in the wrong encoding does. Check --encoding."
             row.flag("warning", "garbled-text", message)
     if tagged := [(row, tags) for row, text in labelled if (tags := find_tags(text))]:

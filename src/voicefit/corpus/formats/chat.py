@@ -14,6 +14,8 @@ from voicefit.text.languages import language_code
 _MAIN_LINE = re.compile(r"\*([^:\s]+):\s*(.*)", re.DOTALL)
 _BULLET = re.compile(r"[\x15•](?:%\w+:\"[^\"]*\"_)?(\d{1,10})_(\d{1,10})-?[\x15•]")
 _MEDIA = re.compile(r"^@Media:\s*([^,\n]+)", re.MULTILINE)
+_REPEATS = re.compile(r"\[x\s*(\d+)")
+_MOST_REPEATS = 200
 # What the parser would leave among the words, or turn into words.
 _EVENT = re.compile(r"(?<!\S)&[=*{}]\S*")  # &=laughs, and another speaker's &*MOT:mhm
 _REPEATED_SOUND = re.compile(r"↫([^↫\s]+)↫")  # ↫b-b↫boy
@@ -79,6 +81,8 @@ def _parsed(path: Path, lines: list[str]) -> Any:
 
 def _said(path: Path, coded: str) -> str:
     """With repetitions, fillers and false starts, and without what was only meant. Empty if nothing is said."""
+    if sum(int(count[:9]) for count in _REPEATS.findall(coded)) > _MOST_REPEATS:
+        raise ValueError(f"The line has over {_MOST_REPEATS} repetitions. Correct its [x N].")
     coded = _UNTRANSCRIBED.sub(UNINTELLIGIBLE, _EVENT.sub(" ", _REPEATED_SOUND.sub(r"\1-", coded)))
     audible = " ".join(
         each.audible or "" for each in _parsed(path, [f"*X:\t{' '.join(coded.split())}"]).utterances()

@@ -209,12 +209,13 @@ def _is_manifest(path: Path, folder: Folder, into: Collector, needs_list: bool) 
     if suffix in JSON_SUFFIXES:
         if kind := _json_kind(path, into):
             return not (kind == "recording" and supervisions_beside(path))
-        records = nested_records(path, into) if needs_list and _may_be_nested(path) else []
+        is_list = needs_list and not recordings.has_name(path.stem) and _may_be_nested(path)
+        records = nested_records(path, into) if is_list else []
         rows = [[clip_name(record, into), str(record[1].get("text", "a text"))] for record in records]
         return _lists_texts(path, rows, folder, is_headed=any(len(cells) > 1 for _, cells in records))
     is_named = suffix in _DELIMITED or _MANIFEST_NAME.fullmatch(path.name.lower())
     is_other = path in folder.paired or is_about_corpus(path) or path.name.lower().endswith(TRANSCRIPTS)
-    if not is_named and (suffix not in _LISTS or is_other or not needs_list):
+    if not is_named and (suffix not in _LISTS or is_other or not needs_list or not path.is_file()):
         return False
     layout = Layout(path, into, lambda cell: is_audio_name(cell) or recordings.has_name(cell))
     if "audio" in layout.roles:
@@ -242,7 +243,7 @@ def _lists_texts(path: Path, rows: list[list[str]], folder: Folder, is_headed: b
     ):
         return False
     has_sentences = any(
-        re.search(r"[^\W\d] +[^\W\d]|[^\0-\u0dff]{3}", cell) for cells in named for cell in cells[1:]
+        re.search(r"\s[^\W\d]|[^\0-\u0dff]{3}", cell) for cells in named for cell in cells[1:]
     )
     return is_headed or names_text(path.stem) or (has_sentences and not _OTHER_FACTS.search(path.stem))
 

@@ -136,7 +136,7 @@ def _transcripts(
     """Each recording's transcripts; and for a take's further microphones, the column that names its first."""
     recordings, same_take = folder.recordings, {}
     transcripts: dict[Path, list[Path]] = defaultdict(list)
-    tables = [path for path in folder.paired if path.suffix.lower() in _TABLES]
+    tables = dict.fromkeys(path for path in folder.paired if path.suffix.lower() in _TABLES)
     for path in (*folder.texts, *tables):
         with into.row(Origin(path)):
             if path in tables and not is_timed(path, into):

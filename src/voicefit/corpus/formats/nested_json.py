@@ -52,7 +52,7 @@ def read_nested(path: Path, records: list[Record], into: Collector) -> None:
             cells["audio"] = f"{folder}/{name}" if folder and (path.parent / folder).is_dir() else name
             roles["audio"] = "audio" if into.needs_audio else roles.get("id", "audio")
         with into.row(origin):
-            if isinstance(text := cells.get(roles.get("text", "")), str) and into.needs_audio:
+            if into.needs_audio and "text" in roles and isinstance(text := cells[roles["text"]], str):
                 cells[roles["text"]] = into.plain_text(_GUESS.sub(r"\1", text), "", origin)
             tags = {key: value for key, value in cells.items() if key not in roles.values()}
             into.add_cells(cells, roles, tags, origin)

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 from voicefit.corpus import limits
 from voicefit.corpus.collect import Collector
-from voicefit.corpus.formats.table import HEADER_WITHIN_ROWS, Row, header_score, read_table
+from voicefit.corpus.formats.table import HEADER_WITHIN_ROWS, Row, header_roles, read_table
 from voicefit.corpus.values import Reformatted
 from voicefit.errors import VoicefitError, some
 
@@ -49,11 +49,16 @@ def read_spreadsheet(path: Path, into: Collector) -> None:
 
 def _sheet(path: Path, sheets: list[Any], into: Collector) -> Any:
     shown = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
-    headed = [
-        sheet
+    roles = [
+        {
+            role
+            for _, cells in islice(_rows(path, sheet), HEADER_WITHIN_ROWS)
+            for role in header_roles(cells, into)
+        }
         for sheet in shown
-        if any(header_score(cells, into) for _, cells in islice(_rows(path, sheet), HEADER_WITHIN_ROWS))
     ]
+    wanted = "audio" if any("audio" in each for each in roles) else "id"
+    headed = [sheet for sheet, each in zip(shown, roles, strict=True) if wanted in each]
     if len(headed) > 1:
         raise VoicefitError(
             f"{path} has several sheets that list audio: {some([repr(sheet.title) for sheet in headed])}. "

@@ -35,6 +35,7 @@ _HEADING = re.compile(  # these are read out
     r"(chapter|step|part|question|answer|number|rule|lesson|tip|example|note|warning|(s?he|they|i|we) \w+)\b",
     re.I,
 )
+_MOST_ROLLING_LINES = 4
 _NEARLY_ALL = 0.9
 _BLIP_S = 0.05  # rolling captions hold the finished line for a moment
 
@@ -132,7 +133,8 @@ def _unrolled(cues: list[_Cue], into: Collector) -> list[_Cue]:
     repeats = [(cue, new) for before, cue in pairwise(cues) if (new := _new_lines(before, cue)) is not None]
     if not repeats:
         return cues
-    if all(new for _, new in repeats) and len(repeats) * 2 < len(cues):
+    is_usual = len(repeats) * 2 >= len(cues) and (len(repeats) > 1 or len(repeats[0][0].lines) > 1)
+    if not is_usual and all(new for _, new in repeats):
         for cue, _ in (repeat for repeat in repeats if len(repeat[0].lines) > 1):
             message = "The cue repeats the line before it, as rolling captions do. Keep only new words."
             into.warn("rolling-captions", message, cue.origin)
@@ -147,7 +149,7 @@ def _unrolled(cues: list[_Cue], into: Collector) -> list[_Cue]:
 def _new_lines(before: _Cue, cue: _Cue) -> list[str] | None:
     """What the cue adds, if it starts with the last lines of the one before."""
     text, is_blip = " ".join(cue.lines), cue.end_s - cue.start_s < _BLIP_S
-    for first in range(len(before.lines)):
+    for first in range(len(before.lines))[-_MOST_ROLLING_LINES:]:
         old = before.lines[first:]
         if cue.lines[: len(old)] == old and (is_blip or len(cue.lines) > len(old)):
             return cue.lines[len(old) :]

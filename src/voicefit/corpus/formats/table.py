@@ -24,6 +24,8 @@ HEADER_WITHIN_ROWS = 50
 _CORAAL_NAMES = {"spkr": "speaker", "sttime": "start", "content": "text", "entime": "end"}
 _TIME = re.compile(r"\d+[.,:][\d.,:]+")
 _NAME = re.compile(r"[\w.@-]+( [\w.-]+){0,2}(?<!\.)")
+_MAX_BARE_COLUMNS = 12  # of a table with no header
+_SAMPLE_CHARS = 300  # of a cell, to tell its role by
 _ALIKE = 70  # of 100: a text and its normalised form
 
 
@@ -31,10 +33,6 @@ def header_roles(cells: Sequence[str], into: Collector) -> set[str]:
     """The roles that these cells name, if they are a header: of audio, of ids with texts, or of timed texts."""
     roles = into.named_roles(_usual_names(cells))
     return roles if "audio" in roles or ("text" in roles and roles & {"id", "offset"}) else set()
-
-
-def header_score(cells: Sequence[str], into: Collector) -> int:
-    return len(header_roles(cells, into))
 
 
 def clips_beside(path: Path, into: Collector) -> IsClip:
@@ -49,17 +47,16 @@ def read_table(
     top = list(islice(filled, HEADER_WITHIN_ROWS))
     if not top:
         return
-    is_data = [any(is_audio_name(cell.strip()) for cell in cells) for _, cells in top]
-    above = top[: is_data.index(True)] if any(is_data) else top
-    score, index = max(
-        ((header_score(cells, into), -n) for n, (_, cells) in enumerate(above)), default=(0, 0)
+    first_clip = next(
+        (n for n, (_, cells) in enumerate(top) if any(is_audio_name(c.strip()) for c in cells)), None
     )
-    if score == 1:  # a title may be "Audio", above the header
-        index = -max(n for n, (_, cells) in enumerate(above) if header_score(cells, into))
-    if score:
-        _read_headed(path, top[-index][1], top[1 - index :], filled, into, separator, audio)
-    else:
+    scores = [len(header_roles(cells, into)) for _, cells in top[:first_clip]]
+    if not any(scores):
         _read_headless(path, top, filled, into, separator)
+        return
+    best = [index for index, score in enumerate(scores) if score == max(scores)]
+    index = best[0] if max(scores) > 1 else best[-1]  # a title above the header may be "Audio"
+    _read_headed(path, top[index][1], top[index + 1 :], filled, into, separator, audio)
 
 
 def _usual_names(cells: Sequence[str]) -> list[str]:
@@ -146,35 +143,27 @@ def _span(cell_of: dict[str, str], roles: dict[str, str]) -> tuple[float, float]
 def _read_headless(path: Path, top: list[Row], rest: Iterable[Row], into: Collector, separator: str) -> None:
     """`clip,text`, LJSpeech's `clip|original text|text`, and lists with a speaker before or after the text."""
     is_clip = clips_beside(path, into)
-    filled = [_trimmed(cells) for _, cells in top]
-    width = max(map(len, filled)) if separator in "\t|" else Counter(map(len, filled)).most_common(1)[0][0]
-    clips = [sum(is_clip(cells[n]) for cells in filled if n < len(cells)) for n in range(width)]
-    place = clips.index(max(clips))
-    is_data = [place < len(cells) and (is_clip(cells[place]) or len(cells) > 1) for cells in filled]
-    if (not clips[place] and separator != "|") or not any(is_data):
-        raise no_audio_column(path, filled[0])
-    first = next(
-        (n for n, cells in enumerate(filled) if is_data[n] and is_clip(cells[place])), is_data.index(True)
+    sample = [_trimmed(cells) for _, cells in top]
+    clips = Counter(
+        place for cells in sample for place, cell in enumerate(cells[:_MAX_BARE_COLUMNS]) if is_clip(cell)
     )
-    # Above the first recording there may be a title, an unknown header, or rows whose audio is missing.
-    if above := [
-        cells
-        for cells in filled[:first]
-        if len(cells) >= max(2, width) and not re.search(r"\d", cells[place])
-    ]:
-        raise no_audio_column(path, above[-1])
-    first = next(
-        n for n, cells in enumerate(filled) if n == first or (is_data[n] and re.search(r"\d", cells[place]))
-    )
-    for number, _ in top[:first]:
+    if not clips and separator != "|":
+        raise no_audio_column(path, sample[0])
+    place = max(sorted(clips), key=clips.__getitem__, default=0)
+    # Above the first recording there may be rows whose audio is missing, a title, or an unknown header.
+    first = next((n for n, cells in enumerate(sample) if _is_row(cells, place, is_clip)), 0)
+    widths = Counter(len(cells) for cells in sample[first:])
+    width = max(widths) if separator in "\t|" else widths.most_common(1)[0][0]  # a text may hold a comma
+    for (number, _), cells in zip(top[:first], sample, strict=False):
+        if len(cells) >= max(2, width) and separator != " ":
+            raise no_audio_column(path, cells)
         into.warn("unread-line", "It names no recording, so it is taken for a title.", Origin(path, number))
-    width = max(len(cells) for cells in filled[first:]) if separator in "\t|" else width
-    names = _roles_by_content(path, [cells for cells in filled[first:] if len(cells) == width], place)
+    names = _roles_by_content(path, [cells for cells in sample[first:] if len(cells) == width], place)
     roles = into.roles(["id", *names], path)
     for number, cells in chain(top[first:], rest):
         origin = Origin(path, number)
         with into.row(origin):
-            row = _named([cell if cell == cell.strip() else cell.strip() for cell in cells], names)
+            row = _named([cell.strip() for cell in cells], names)
             clip = row.get("audio", "")
             row["id"] = without_suffix(clip) if separator == "|" or not is_audio_name(clip) else ""
             if "original_text" in row and not row.get("text"):
@@ -184,8 +173,13 @@ def _read_headless(path: Path, top: list[Row], rest: Iterable[Row], into: Collec
             into.add_cells(row, roles, tags, origin)
 
 
+def _is_row(cells: list[str], place: int, is_clip: IsClip) -> bool:
+    clip = cells[place] if place < len(cells) else ""
+    return is_clip(clip) or (len(cells) > 1 and any(map(str.isdigit, clip)))
+
+
 def _trimmed(cells: list[str]) -> list[str]:
-    cells = [cell.strip() for cell in cells]
+    cells = [cell.strip()[:_SAMPLE_CHARS] if not is_audio_name(cell) else cell.strip() for cell in cells]
     while not cells[-1]:
         cells.pop()
     return cells
