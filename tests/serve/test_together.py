@@ -16,7 +16,7 @@ from tiny.server import hear_plainly, serving, wait_until, wav
 
 from voicefit import Recognizer
 from voicefit.adapted import load_adapter
-from voicefit.models import Clip, DecodeOptions, Example
+from voicefit.models import DecodeOptions, DecodeRequest, Example
 from voicefit.models.whisper import Whisper
 from voicefit.models.whisper import model as module
 from voicefit.recipe import METHODS
@@ -115,7 +115,7 @@ def test_a_mixed_batch_gives_each_clip_what_it_gives_alone(beam_size, tiny_base,
     mixable = [view for view in views if view.batch_key(16000, options[0]) is not None]
     assert 8 <= len(mixable) < len(views)
     clips = [
-        Clip(view, tiny.babble(0.2 + 0.15 * (index * 3 % 7), index), options[index % len(options)])
+        DecodeRequest(view, tiny.babble(0.2 + 0.15 * (index * 3 % 7), index), options[index % len(options)])
         for index, view in enumerate([*mixable, base])
     ]
     together = base.decode_together(clips)
@@ -151,7 +151,7 @@ def test_a_dropped_adapter_is_freed_without_the_cycle_collector(tiny_base, adapt
     view = Loader(base).load(adapters["lora"])[0]
     gc.disable()
     try:
-        base.decode_together([Clip(view, tiny.babble(0.1), DecodeOptions("en"))] * 2)
+        base.decode_together([DecodeRequest(view, tiny.babble(0.1), DecodeOptions("en"))] * 2)
         factors = [weakref.ref(down) for down, _, _ in view.decoder_updates.values()]
         del view
         assert factors and not any(factor() is not None for factor in factors)

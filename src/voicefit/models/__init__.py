@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from voicefit.errors import VoicefitError, unknown
-from voicefit.models.base import Clip, Decoded, DecodeOptions, Example, SpeechModel, Word
+from voicefit.models.base import Decoded, DecodeOptions, DecodeRequest, Example, SpeechModel, Word
 from voicefit.models.checkpoints import Checkpoint, find_checkpoint
 from voicefit.models.compute import Compute, choose_compute
 from voicefit.recipe.settings import SCRATCH_BASES
 
 __all__ = [
     "SCRATCH_BASES",
-    "Clip",
     "Compute",
     "DecodeOptions",
+    "DecodeRequest",
     "Decoded",
     "Example",
     "SpeechModel",

@@ -44,7 +44,7 @@ class DecodeOptions:
 
 
 @dataclass(frozen=True)
-class Clip:
+class DecodeRequest:
     """A clip to decode, with the view that is to hear it."""
 
     model: "SpeechModel"
@@ -141,7 +141,7 @@ class SpeechModel(ABC):
         """Clips with equal keys gain from `decode_together`, whichever views they are for. None gains nothing."""
         return None
 
-    def decode_together(self, clips: Iterable[Clip]) -> list[Decoded]:
+    def decode_together(self, clips: Iterable[DecodeRequest]) -> list[Decoded]:
         """Clips with one `batch_key` that is not None, for any views of this base. Each gives what it gives alone.
 
         The next clip is taken only once the work that cannot be shared has been done on the one before.

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import torch
 
 from voicefit.audio import Samples
-from voicefit.models import Clip, Decoded, DecodeOptions, SpeechModel
+from voicefit.models import Decoded, DecodeOptions, DecodeRequest, SpeechModel
 from voicefit.serve.metrics import Metrics
 
 _WORKERS = 2  # one computes while the other is in Python; more would only wait for the interpreter
@@ -20,7 +20,7 @@ _BATCH_S = 150.0  # of audio as the encoder computes it: this bounds a batch's m
 
 @dataclass(eq=False)
 class _Job:
-    clip: Clip
+    clip: DecodeRequest
     key: Hashable | None
     cancelled: threading.Event
     result: Future[Decoded] = field(default_factory=Future)
@@ -57,7 +57,10 @@ class Scheduler:
         """`model`, but its `decode` waits for the workers. So a request takes the one ordinary decode path."""
 
         def decode(clips: Sequence[Samples], options: DecodeOptions) -> list[Decoded]:
-            jobs = [_Job(Clip(model, c, options), model.batch_key(len(c), options), cancelled) for c in clips]
+            jobs = [
+                _Job(DecodeRequest(model, c, options), model.batch_key(len(c), options), cancelled)
+                for c in clips
+            ]
             with self._changed:
                 if cancelled.is_set() or self._stopping:
                     raise CancelledError
@@ -119,7 +122,7 @@ class Scheduler:
             for job, decoded in zip(batch, results, strict=True):
                 job.result.set_result(decoded)
 
-    def _gather(self, batch: list[_Job]) -> Iterator[Clip]:
+    def _gather(self, batch: list[_Job]) -> Iterator[DecodeRequest]:
         """Never waits for company: a clip joins if it has come by the time the one before is encoded."""
         total_s = 0.0
         while True:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from voicefit.audio import Samples
-from voicefit.models.base import Clip, Decoded, SpeechModel, Word
+from voicefit.models.base import Decoded, DecodeRequest, SpeechModel, Word
 from voicefit.models.compute import sent
 from voicefit.models.search import search, token_bound
 from voicefit.models.whisper import encoder
@@ -51,7 +51,7 @@ def language_logits(tokens: Tokens, stepper: Stepper, clips: int) -> Tensor:
 def generate(
     tokens: Tokens,
     stepper: Stepper,
-    clips: Sequence[Clip],
+    clips: Sequence[DecodeRequest],
     audio: Sequence[Audio],
 ) -> list[Decoded]:
     """The clips' contexts are equally long, and their beams as wide as the stepper's."""

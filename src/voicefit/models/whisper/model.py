@@ -12,7 +12,7 @@ from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneratio
 
 from voicefit.audio import Samples
 from voicefit.models import few_rows
-from voicefit.models.base import Clip, Decoded, DecodeOptions, Example, SpeechModel, find_sites
+from voicefit.models.base import Decoded, DecodeOptions, DecodeRequest, Example, SpeechModel, find_sites
 from voicefit.models.checkpoints import Checkpoint
 from voicefit.models.compute import Compute, inference, sent
 from voicefit.models.weights import freeze, identify, load_network, reading
@@ -155,7 +155,7 @@ class Whisper(SpeechModel):
     def decode(self, clips: Sequence[Samples], options: DecodeOptions) -> list[Decoded]:
         results: dict[int, Decoded] = {}
         for batch, size in batches(self, clips, options.beam_size, may_pad=self.compute.is_fp32_cpu):
-            own = [Clip(self, clips[index], options) for index in batch]
+            own = [DecodeRequest(self, clips[index], options) for index in batch]
             audio = self._encode_clips([clip.samples for clip in own])
             fixed_slots = 0 if self.compute.device.type == "cpu" else size
             stepper = Stepper(self.network, audio, options.beam_size, fixed_slots)
@@ -164,7 +164,7 @@ class Whisper(SpeechModel):
         return [results[index] for index in range(len(clips))]
 
     @inference
-    def decode_together(self, clips: Iterable[Clip]) -> list[Decoded]:
+    def decode_together(self, clips: Iterable[DecodeRequest]) -> list[Decoded]:
         taken, audio = [], []
         for clip in clips:
             taken.append(clip)
