@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from voicefit.adapted import Adapted
 from voicefit.cli import app
+from voicefit.corpus import ReadOptions
 from voicefit.errors import VoicefitError
 from voicefit.exporting import export, target
 from voicefit.exporting.samples import DEMO, Sample, choose_samples
@@ -161,16 +162,16 @@ def test_samples_come_from_the_run_while_its_audio_is_there(tmp_path):
     long = write_wav(tmp_path / "data" / "long.wav", tiny.babble(40))
     rows = [{"id": "long", "audio_filepath": long.name, "text": "Yes."}]
     manifest = write_rows(tmp_path / "data" / "dev.jsonl", rows)
-    corpus, (sample,) = choose_samples(tmp_path / "adapter", None, None, None, SILENT)
+    corpus, (sample,) = choose_samples(tmp_path / "adapter", None, ReadOptions(), SILENT)
     assert corpus == manifest
     assert 16000 < len(sample.clip) <= 480_000
     long.unlink()
-    corpus, chosen = choose_samples(tmp_path / "adapter", None, None, None, SILENT)
+    corpus, chosen = choose_samples(tmp_path / "adapter", None, ReadOptions(), SILENT)
     assert (corpus, len({len(sample.clip) for sample in chosen})) == (DEMO, 8)
     with pytest.raises(VoicefitError, match=r"long\.wav"):
-        choose_samples(tmp_path / "adapter", manifest, None, None, SILENT)
+        choose_samples(tmp_path / "adapter", manifest, ReadOptions(), SILENT)
     with pytest.raises(VoicefitError, match="--samples"):
-        choose_samples(tmp_path / "adapter", None, None, 1, SILENT)
+        choose_samples(tmp_path / "adapter", None, ReadOptions(channel=1), SILENT)
 
 
 def test_the_command_takes_a_moved_base_and_prints_json(tiny_base, adapter, samples, tmp_path):

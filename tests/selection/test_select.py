@@ -75,7 +75,7 @@ def test_the_target_and_the_test_speakers_are_kept_out_under_any_name(select, po
     selected = select(test=test, budget="17.5s")
     assert {row.id for row in selected.utterances} <= {f"pool-{index}" for index in range(1, 28)}
     assert list(selected.pool.kept_out.values()) == [2, 4, 1]
-    assert max(clip.utterance.duration_s for clip in selected.pool.target) < 15
+    assert max(clip.duration_s for clip in selected.pool.target) < 15
 
 
 def test_embeddings_are_cached_by_sound_and_by_model(select, pool, tiny_base, tmp_path, monkeypatch):

@@ -8,7 +8,14 @@ import typer
 from voicefit.cli.console import out as stdout
 from voicefit.cli.console import print_json, printable
 from voicefit.cli.model_options import AcceptWorseOption
-from voicefit.cli.options import ChannelOption, ColumnOption, JsonOption, OverwriteOption, parse_columns
+from voicefit.cli.options import (
+    ChannelOption,
+    ColumnOption,
+    EncodingOption,
+    JsonOption,
+    OverwriteOption,
+    parse_columns,
+)
 from voicefit.cli.progress import ConsoleProgress
 
 
@@ -23,6 +30,7 @@ def export(
     base: Annotated[str | None, typer.Option(help="Where the adapter's base is, if it has moved.")] = None,
     column: ColumnOption = None,
     channel: ChannelOption = None,
+    encoding: EncodingOption = None,
     accept_worse: AcceptWorseOption = False,
     overwrite: OverwriteOption = False,
     json: JsonOption = False,
@@ -39,6 +47,7 @@ def export(
         samples=samples,
         columns=columns,
         channel=channel,
+        encoding=encoding,
         accept_worse=accept_worse,
         overwrite=overwrite,
         progress=ConsoleProgress(),

@@ -1,6 +1,6 @@
 """The clips that an export is checked on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +9,15 @@ import numpy as np
 from voicefit.audio import SAMPLE_RATE, Samples
 from voicefit.audio.activity import audible
 from voicefit.audio.pauses import split_at_pauses
-from voicefit.corpus import DEMO_CORPUS, Utterance, read_corpus, require_clean, stream_utterance
+from voicefit.corpus import (
+    DEMO_CORPUS,
+    ReadOptions,
+    Utterance,
+    read_corpus,
+    read_with,
+    require_clean,
+    stream_utterance,
+)
 from voicefit.errors import VoicefitError
 from voicefit.progress import Progress
 
@@ -29,15 +37,16 @@ class Sample:
 def choose_samples(
     adapter: Path,
     given: str | Path | None,
-    columns: Mapping[str, str] | None,
-    channel: int | None,
+    options: ReadOptions,
     progress: Progress,
 ) -> tuple[Path, list[Sample]]:
     """From the corpus given; or else from the adapter's own run, if its audio is still there; or the demo's."""
     if given is not None:
-        return Path(given), _load(Path(given), require_clean(read_corpus(given, columns, channel)))
-    if columns or channel is not None:
-        raise VoicefitError("--column and --channel describe --samples. Give that too, or leave them out.")
+        return Path(given), _load(Path(given), require_clean(read_with(given, options)))
+    if not options.is_default:
+        raise VoicefitError(
+            "--column, --channel and --encoding describe --samples. Give that too, or leave them out."
+        )
     run = adapter.resolve().parent
     for name in ("dev", "test") if (run / "run.json").is_file() else ():
         if (manifest := run / "data" / f"{name}.jsonl").is_file():

@@ -8,6 +8,7 @@ from typing import Any
 
 from voicefit.adapted import load_adapter
 from voicefit.adapters import can_merge, check_plan
+from voicefit.corpus import ReadOptions
 from voicefit.errors import VoicefitError, unknown
 from voicefit.exporting.destination import require_free, staged, write_record
 from voicefit.exporting.samples import choose_samples
@@ -52,6 +53,7 @@ def export(
     samples: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
     channel: int | None = None,
+    encoding: str | None = None,
     accept_worse: bool = False,
     overwrite: bool = False,
     progress: Progress = SILENT,
@@ -73,7 +75,7 @@ def export(
     kind.require_installed()
     check_plan(card.plan)
     require_free(folder, overwrite)
-    corpus, clips = choose_samples(adapter, samples, columns, channel, progress)
+    corpus, clips = choose_samples(adapter, samples, ReadOptions(columns, channel, encoding), progress)
 
     progress.say(f"Decoding {len(clips)} sample clips in voicefit.")
     loaded = family.load(checkpoint.with_weights(), choose_compute("cpu", "fp32"))

@@ -9,11 +9,11 @@ from typing import Any
 
 from matplotlib.ticker import MaxNLocator
 
-from voicefit.corpus import Utterance
+from voicefit.corpus import Clip
 from voicefit.corpus.values import is_blank
 
-Row = tuple[Utterance, Path]  # and the corpus that it is from
-Cell = Callable[[Utterance, Path], Any]
+Row = tuple[Clip, Path]  # and the corpus that it is from
+Cell = Callable[[Clip, Path], Any]
 
 MOST_VALUES = 14
 _EMPTY, _REST = "(empty)", "(all others)"
@@ -43,7 +43,7 @@ def _shares(rows: Sequence[Row], cell: Cell) -> dict[float | str, float]:
     for row, path in rows:
         value = cell(row, path)
         is_number = type(value) in (int, float) and abs(value) < 1e15
-        durations_s[value if is_number else _EMPTY if is_blank(value) else str(value)] += row.duration_s or 0
+        durations_s[value if is_number else _EMPTY if is_blank(value) else str(value)] += row.duration_s
     total_s = sum(durations_s.values())
     return {value: duration_s / total_s for value, duration_s in durations_s.items()}
 

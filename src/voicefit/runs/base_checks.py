@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rapidfuzz.distance import Levenshtein
 
-from voicefit.corpus import Corpus, Utterance, asked_language
+from voicefit.corpus import Clip, Corpus, asked_language
 from voicefit.corpus.checks import CheckResult, Role, Suspect, check_corpora
 from voicefit.models import DecodeOptions, SpeechModel, load_model
 from voicefit.recognizer import decode_utterances
@@ -25,7 +25,7 @@ def check_with_base(
     model, code = load_model(base), asked_language(language)
     model.check_options(DecodeOptions(code))
     result = check_corpora(corpora, Rules(model), on_progress)
-    checked, labelled = [], list[Utterance]()
+    checked, labelled = [], list[Clip]()
     for corpus in result.corpora:
         spoken = in_language(corpus, code or model.language, overrule=code is not None)
         trained = fitted(model, restyled(spoken, "auto"))
@@ -40,7 +40,7 @@ def check_with_base(
 
 
 def _suspects(
-    model: SpeechModel, utterances: Sequence[Utterance], on_progress: Callable[[int, int], None] | None
+    model: SpeechModel, utterances: Sequence[Clip], on_progress: Callable[[int, int], None] | None
 ) -> tuple[Suspect, ...]:
     """By the share of characters heard otherwise. A hard voice gets words wrong, but few letters."""
     suspects = []
@@ -50,9 +50,9 @@ def _suspects(
         names = (
             ("default", "whisper-english") if (row.language or transcript.language) == "en" else ("default",)
         )
-        score = min(_mismatch(normalizer(n)(row.text or ""), normalizer(n)(transcript.text)) for n in names)
+        score = min(_mismatch(normalizer(n)(row.label), normalizer(n)(transcript.text)) for n in names)
         if score > 0:
-            suspects.append(Suspect(row.id, row.origin, row.text or "", transcript.text, score))
+            suspects.append(Suspect(row.id, row.origin, row.label, transcript.text, score))
         if on_progress:
             on_progress(done, len(utterances))
     return tuple(sorted(suspects, key=lambda suspect: (-suspect.score, suspect.id))[:_SUSPECTS])

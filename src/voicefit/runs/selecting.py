@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from voicefit.corpus import Corpus, Fault, Utterance, read_corpus, write_manifest
+from voicefit.corpus import Clip, Corpus, Fault, read_corpus, write_manifest
 from voicefit.corpus.read import read_unlabelled
 from voicefit.corpus.utterance import with_distinct_ids
 from voicefit.errors import VoicefitError
@@ -32,8 +32,8 @@ class Selected:
     choice: Choice
 
     @property
-    def utterances(self) -> list[Utterance]:
-        return with_distinct_ids([(clip.source + 1, clip.utterance) for clip in self.choice.clips])
+    def utterances(self) -> list[Clip]:
+        return with_distinct_ids([(self._source(clip) + 1, clip) for clip in self.choice.clips])
 
     @property
     def skipped(self) -> Sequence[Fault]:
@@ -47,7 +47,7 @@ class Selected:
     def narrowed(self) -> list[Corpus]:
         """Each corpus that was chosen from, with those clips only."""
         parts = (
-            Corpus(corpus.path, tuple(clip.utterance for clip in self.choice.clips if clip.source == source))
+            Corpus(corpus.path, tuple(clip for clip in self.choice.clips if self._source(clip) == source))
             for source, corpus in enumerate(self.corpora)
         )
         return [part for part in parts if part.utterances]
@@ -55,7 +55,7 @@ class Selected:
     def to_json(self) -> dict[str, Any]:
         settings, chosen = self.recipe.select, self.choice.clips
         whole, subset = (
-            [(clip.utterance, self.corpora[clip.source].path) for clip in clips]
+            [(clip, self.corpora[self._source(clip)].path) for clip in clips]
             for clips in (self.pool.clips, chosen)
         )
         return {
@@ -74,6 +74,9 @@ class Selected:
 
     def report(self) -> str:
         return render_selection(self.to_json(), self.choice.picture, self.skipped)
+
+    def _source(self, clip: Clip) -> int:
+        return self.pool.sources[clip.digest]
 
 
 def select(
@@ -166,6 +169,6 @@ def _embedder(recipe: Recipe, progress: Progress) -> "Embedder":
     return embedder
 
 
-def _size(rows: Sequence[Utterance]) -> dict[str, Any]:
-    duration_s = round(math.fsum(row.duration_s or 0 for row in rows), 6)
+def _size(rows: Sequence[Clip]) -> dict[str, Any]:
+    duration_s = round(math.fsum(row.duration_s for row in rows), 6)
     return {"clips": len(rows), "duration_s": duration_s, "speakers": len({r.speaker for r in rows} - {None})}

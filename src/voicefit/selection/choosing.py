@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from voicefit.audio import SAMPLE_RATE
-from voicefit.corpus import Utterance
+from voicefit.corpus import Clip
 from voicefit.errors import VoicefitError
 from voicefit.progress import Progress, describe_duration
 from voicefit.recipe import Recipe
 from voicefit.recipe.selection import BY_SIMILARITY, Selection
 from voicefit.selection import strategies
 from voicefit.selection.filters import matching
-from voicefit.selection.pool import Clip, Pool
+from voicefit.selection.pool import Pool
 from voicefit.selection.speakers import centroids_of, group_speakers
 from voicefit.selection.vectors import CENTRE_SAMPLE, Indices, Matrix, Vectors, spread
 from voicefit.workers import Workers
@@ -43,11 +43,11 @@ class Choice:
     picture: dict[str, Matrix] = field(default_factory=dict)  # (points, 2) for pool, chosen and target
 
 
-def eligible(rows: Sequence[Utterance], settings: Selection, kept_out: str = "") -> Indices:
+def eligible(rows: Sequence[Clip], settings: Selection, kept_out: str = "") -> Indices:
     """The rows that pass the filter, provided that the budget suits them."""
     passed = {id(row) for row in (rows if settings.where is None else matching(rows, settings.where))}
     places = np.array([place for place, row in enumerate(rows) if id(row) in passed], np.intp)
-    durations_s = [rows[place].duration_s or 0 for place in places]
+    durations_s = [rows[place].duration_s for place in places]
     what = "the pool" if settings.where is None else "the part of the pool that passes the filter"
     if settings.budget_s > sum(durations_s) + 1 / SAMPLE_RATE:
         raise VoicefitError(
@@ -66,9 +66,9 @@ def choose(
 ) -> Choice:
     settings, seed = recipe.select, recipe.seed
     left_out = " and ".join(f"{count:,} {reason}" for reason, count in pool.kept_out.items())
-    rows = [clip.utterance for clip in pool.clips]
+    rows = pool.clips
     places = eligible(rows, settings, left_out and f", without the clips kept out ({left_out})")
-    durations = np.array([round((rows[p].duration_s or 0) * SAMPLE_RATE) for p in places], np.int64)
+    durations = np.array([round(rows[p].duration_s * SAMPLE_RATE) for p in places], np.int64)
     budget, by_similarity = round(settings.budget_s * SAMPLE_RATE), settings.strategy in BY_SIMILARITY
     taken = [] if by_similarity else strategies.random(durations, budget, seed)
     if embedder is None:
@@ -82,9 +82,7 @@ def choose(
                 from voicefit.selection.shards import embed_in_shards  # loads torch, as the embedder has
 
                 embed_in_shards(clips, embedder, recipe, workers, update)
-            return cache.vectors(
-                [c.digest for c in clips], lambda i: embedder.embed(clips[i].utterance), update
-            )
+            return cache.vectors([c.digest for c in clips], lambda i: embedder.embed(clips[i]), update)
 
     # A sample of the whole pool says what is usual, so that a filter does not move the origin.
     sample = spread(len(rows), CENTRE_SAMPLE if by_similarity else _PICTURED["pool"])
@@ -94,7 +92,7 @@ def choose(
         return replace(embedded(clips, what), centre=usual.centre)
 
     target = directions(pool.target, "the target").rows()
-    groups = group_speakers(target, [clip.utterance.speaker for clip in pool.target], settings.clusters)
+    groups = group_speakers(target, [clip.speaker for clip in pool.target], settings.clusters)
     centroids = centroids_of(target, list(groups.values()))
     taken_for: dict[int, int] = {}
     if by_similarity:
@@ -122,7 +120,7 @@ def choose(
     speakers = [
         TargetSpeaker(
             name,
-            sum(pool.target[clip].utterance.duration_s or 0 for clip in own),
+            sum(pool.target[clip].duration_s for clip in own),
             int((its := owners == number).sum()),
             int(durations[taken][its].sum()) / SAMPLE_RATE,
             float(similarities[number, its].mean()) if its.any() else None,

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from voicefit.corpus import Corpus, Fault, Utterance, require_clean
+from voicefit.corpus import Clip, Corpus, Fault, require_clean
 from voicefit.corpus.checks import check_corpora
+from voicefit.corpus.leaks import speaker_of
 from voicefit.corpus.spoken import spoken_spans
 from voicefit.errors import VoicefitError
 from voicefit.progress import Progress
@@ -14,16 +15,10 @@ from voicefit.progress import Progress
 _PIECE_S, _LONGEST_TARGET_CLIP_S = 6.0, 30.0
 
 
-@dataclass(frozen=True, slots=True)
-class Clip:
-    utterance: Utterance  # with its true duration
-    digest: str  # of its sound
-    source: int = 0  # which of the pool's corpora
-
-
 @dataclass(frozen=True)
 class Pool:
     clips: list[Clip]
+    sources: dict[str, int]  # which of the pool's corpora each clip is from, by its digest
     target: list[Clip]
     kept_out: dict[str, int]  # how many clips, by the reason
     skipped: list[Fault]
@@ -58,23 +53,25 @@ def gather(
     kept_out = Counter(
         {"in the target or the test data": sum(len({f.utterance_id for f in s}) for s in shared)}
     )
-    test_speakers = {row.speaker for corpus in held_out for row in corpus.utterances} - {None}
-    clips: dict[str, Clip] = {}
+    test_speakers = {speaker_of(row) for corpus in held_out for row in corpus.utterances} - {None}
+    clips: list[Clip] = []
+    sources: dict[str, int] = {}
     for source, corpus in enumerate(pools):
         for row in corpus.utterances:
-            if row.speaker in test_speakers:
+            if speaker_of(row) in test_speakers:
                 kept_out["of test speakers"] += 1
-            elif (digest := corpus.digests[row.id]) in clips:
+            elif row.digest in sources:
                 kept_out["that repeat another"] += 1
             else:
-                clips[digest] = Clip(row, digest, source)
+                clips.append(row)
+                sources[row.digest] = source
     own_rows = len(target.utterances) if target else 0
     pieces = [  # a long recording may hold several people, and its silences are nobody
-        Clip(*span)
+        Clip.of(span, span.duration_s or 0, digest)
         for row in rest.utterances
         if int(row.id) < own_rows
-        for span in spoken_spans(row, rest.digests[row.id], _PIECE_S, _LONGEST_TARGET_CLIP_S)
+        for span, digest in spoken_spans(row, row.digest, _PIECE_S, _LONGEST_TARGET_CLIP_S)
     ]
     if target and not pieces:
         raise VoicefitError(f"The target {target.path} holds no speech. Give some audio of your speakers.")
-    return Pool(list(clips.values()), pieces, dict(+kept_out), skipped)
+    return Pool(clips, sources, pieces, dict(+kept_out), skipped)

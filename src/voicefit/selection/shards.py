@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from voicefit.corpus import read_corpus, write_manifest
+from voicefit.corpus import Clip, read_corpus, write_manifest
 from voicefit.errors import VoicefitError
 from voicefit.files import cache_folder, write_json, writing
 from voicefit.progress import Update
 from voicefit.recipe import Recipe
 from voicefit.selection.embedders import Embedder, embedder_for
-from voicefit.selection.pool import Clip
 from voicefit.workers import Task, Workers, child_job, failure_of
 from voicefit.workers.children import JOB, passed_on
 
@@ -36,7 +35,7 @@ def embed_in_shards(
         tasks = []
         for number in range(count):
             folder = Path(scratch) / str(number)
-            rows = (replace(c.utterance, id=c.digest, text=None, tags={}) for c in missing[number::count])
+            rows = (replace(c, id=c.digest, text=None, tags={}) for c in missing[number::count])
             write_manifest(folder / _CLIPS, rows)
             write_json(folder / JOB, asked)
             tasks.append(
