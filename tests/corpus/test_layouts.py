@@ -35,6 +35,27 @@ LAYOUTS = {
         {"anna_audio/1.wav": "one", "bert_audio/1.wav": "two"},
     ),
     "two folders of any name": ({"zinnen/a1.txt": "een"}, {"geluid/a1.wav": "een"}),
+    "folders of any name for each speaker": (
+        {"anna/zinnen/1.txt": "een", "bert/zinnen/1.txt": "twee"},
+        {"anna/geluid/1.wav": "een", "bert/geluid/1.wav": "twee"},
+    ),
+    "one folder of text for unique names": (
+        {"done/a_1.txt": "one", "done/b_1.txt": "two"},
+        {"batch1/a_1.wav": "one", "batch2/b_1.wav": "two"},
+    ),
+    "Zoom": (
+        {f"Rec.{kind}.vtt": f"WEBVTT\n\n00:00.000 --> 00:01.000\n{kind}\n" for kind in ("cc", "transcript")},
+        {"Rec.m4a": "transcript"},
+    ),
+    "Common Voice's spontaneous speech": (
+        {
+            "ss-corpus.tsv": "client_id\taudio_file\tprompt\ttranscription\nc\ts.mp3\tWhy?\tjust so\n",
+            "ss-reported.tsv": "client_id\taudio_file\treason\nc\ts.mp3\tnoise\n",
+        },
+        {"audios/s.mp3": "just so"},
+    ),
+    "a numbered list": ({"sentences.txt": "1. Go on\n2:7 cats\n"}, {"1.wav": "Go on", "2.wav": "7 cats"}),
+    "LJSpeech, with readings": ({"metadata.csv": "a|$5|five dollars\n"}, {"wavs/a.wav": "five dollars"}),
     "transcripts above the audio": ({"001.txt": "one"}, {"anna/001.wav": "one"}),
     "TORGO": (
         {
@@ -178,6 +199,7 @@ def test_each_recording_gets_its_own_transcript_or_none(put, tmp_path, name):
         "{} | {}",
         "{};{}",
         '{},"{}"',
+        "{},{}",
         "{} - {}",
         '{} "{}"',
         "{}.wav {}",
@@ -221,6 +243,8 @@ def test_a_listed_id_with_no_audio_keeps_its_row_and_one_with_two_is_refused(put
         (["yes|Anna Berg", "no|Anna Berg"], [("yes", "Anna Berg"), ("no", "Anna Berg")]),
         (["I have 2 cats.|Anna Berg"], [("I have 2 cats.", "Anna Berg")]),
         (["Room 101|Anna Berg", "Bus 7|Anna Berg"], [("Room 101", "Anna Berg"), ("Bus 7", "Anna Berg")]),
+        (["yes|Anna Berg", "no|Tom Ito"], [("yes", "Anna Berg"), ("no", "Tom Ito")]),
+        (["yes|anna"], [("yes", "anna")]),
         (["good morning|0"], [("good morning", "0")]),
         (["anna|en|We walked."], [("We walked.", "anna")]),
         (
@@ -235,7 +259,7 @@ def test_the_fields_between_bars_are_told_by_what_they_hold(put, lines, expected
 
 
 @pytest.mark.parametrize(
-    "content", ["a.wav|yes|anna\n", "a.wav\t0.5\t2.0\tgo on\n", "a.wav|I see it.|Ich sehe das.\n"]
+    "content", ["a.wav\tyes\tanna\n", "a.wav\t0.5\t2.0\tgo on\n", "a.wav|I see it.|Ich sehe das.\n"]
 )
 def test_fields_that_cannot_be_told_apart_need_a_header(put, content):
     with pytest.raises(VoicefitError, match="Name the columns in a first line"):

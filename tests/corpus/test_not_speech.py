@@ -54,6 +54,7 @@ def test_speech_that_resembles_something_else_is_kept_whole(beside, text):
         ("We walked.\n26/06/2015 15:12:44\nUXTD_01M,\n", "26/06/2015"),
         ("We walked.\n6/26/2015 3:12:44 PM", "PM"),
         ("Friday, 26 June 2015\nWe walked.", "June"),
+        ("We walked.\nID 0042", "0042"),
         ("take_07\nWe walked.", "take_07"),
         ("Speaker: Anna\nDate: today\nWe walked.", "Anna"),
         ("Text:  We walked.\nConf:  4\n\nWORD START END\nWE 0.1 0.3", "Conf"),
@@ -72,6 +73,7 @@ def test_what_stands_beside_a_prompt_is_left_out(beside, content, left_out):
     [
         ("0.00 1.52 We walked.", "timed labels"),
         ("0 2500 sil\n2500 4000 ah", "timed labels"),
+        ("0 2500000 sil", "timed labels"),
         ("[00:01.5] We walked.", "times"),
         ("00:00:01 We walked.", "times"),
         ("0:01\nWe walked.\n0:04\nThen we ran.", "times"),
@@ -108,6 +110,11 @@ def test_an_instruction_a_path_or_a_code_leaves_the_clip_unlabelled_in_any_forma
     for corpus in (beside(text), read_corpus(put("m.csv", f"path,text\na.wav,{text}\n"))):
         assert [row.text for row in corpus.utterances] == [None]
         assert [fault.kind for fault in corpus.faults] == ["not-speech"]
+
+
+def test_times_in_a_list_of_ids_are_not_taken_for_words(put):
+    corpus = read_corpus(put("list.txt", "a.wav 0.0 1.5 go on\n"))
+    assert (corpus.utterances[0].text, corpus.faults[0].kind) == (None, "not-speech")
 
 
 def test_a_stretch_that_nist_marks_as_not_transcribed_is_left_out_in_any_format(put):

@@ -1,7 +1,6 @@
 """What every reader feeds: rows become utterances or faults, and each utterance gets a unique id."""
 
 import sys
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from typing import Any
 
 from voicefit.corpus import limits
 from voicefit.corpus.columns import assign_roles, checked_columns, fold, in_milliseconds, usual_role
-from voicefit.corpus.folders import without_suffix
+from voicefit.corpus.ids import with_made_ids
 from voicefit.corpus.locate import Locator
 from voicefit.corpus.plain_text import IGNORED, has_gap, has_words, is_pause, plain_transcript, why_not_speech
 from voicefit.corpus.utterance import Corpus, Embedded, Fault, Origin, Utterance
@@ -281,7 +280,8 @@ class Collector:
                 message = f"There is no folder {written}; the files of the same names in {folder} are used."
                 self.warn("moved-audio", message, Origin(self.path))
         self._spell_speakers_alike()
-        utterances = tuple(self._with_unique_ids())
+        self._drop_repeated_ids()
+        utterances = tuple(with_made_ids(self._utterances, self.root))
         return Corpus(self.path, utterances, tuple(self._faults))
 
     def _spell_speakers_alike(self) -> None:
@@ -295,60 +295,22 @@ class Collector:
                 row, speaker=row.speaker and spellings[speaker_key(row.speaker)]
             )
 
-    def _with_unique_ids(self) -> Iterator[Utterance]:
+    def _drop_repeated_ids(self) -> None:
         if self.ids_by_file:
             files = Counter(
                 id for id, _ in {(row.id, row.origin and row.origin.file) for row in self._utterances}
             )
             if any(id and count > 1 for id, count in files.items()):
                 self._utterances = [replace(row, id="") for row in self._utterances]
-        taken: dict[str, Origin | None] = {}
-        rows = []
-        for utterance in self._utterances:
-            if utterance.id in taken:
+        first: dict[str, Utterance] = {}
+        for row in self._utterances:
+            if row.id and first.setdefault(row.id, row) is not row:
                 message = (
-                    f"The id {utterance.id!r} is also at {taken[utterance.id]}. "
+                    f"The id {row.id!r} is also at {first[row.id].origin}. "
                     "Give each row its own, or pass --column id= to have ids made."
                 )
-                self.error("duplicate-id", message, utterance.origin or Origin(self.path), utterance.id)
-                continue
-            if utterance.id:
-                taken[utterance.id] = utterance.origin
-            rows.append(utterance)
-        self._utterances.clear()
-        short_ids = [row.id or self._made_id(row, in_full=False) for row in rows]
-        uses = Counter(short_ids)
-        repeats: Counter[str] = Counter()
-        rows.reverse()  # popped one by one, so that a large corpus is never held twice
-        for made in short_ids:
-            row = rows.pop()
-            if not row.id:
-                if uses[made] > 1:
-                    made = stem = self._made_id(row, in_full=True)
-                    while made in taken or (made != stem and made in uses):
-                        repeats[stem] += 1
-                        made = f"{stem}~{repeats[stem] + 1}"
-                while made in taken:
-                    made += "~"
-                taken[made] = None
-                row = replace(row, id=made)
-            yield row
-
-    def _made_id(self, row: Utterance, in_full: bool) -> str:
-        """The audio's path within the corpus, then its times and channel: "anna/001", "talk_3.2-5"."""
-        parts, root = row.audio.parts, self.root.parts
-        inside = parts[: len(root)] == root
-        name = "/".join(parts[len(root) :] if inside else parts[-4 if in_full else -2 :]).lstrip("/")
-        if row.embedded:
-            name = f"{name.removesuffix('.parquet')}/{row.embedded.row}"
-        elif not in_full:
-            name = without_suffix(name)
-        if row.is_span:
-            end = "end" if row.duration_s is None else _plain(row.offset_s + row.duration_s)
-            name += f"_{_plain(row.offset_s)}-{end}"
-        if in_full and row.channel is not None:
-            name += f"_ch{row.channel}"
-        return "_".join(unicodedata.normalize("NFC", name).split())
+                self.error("duplicate-id", message, row.origin or Origin(self.path), row.id)
+        self._utterances = [row for row in self._utterances if first.get(row.id, row) is row]
 
 
 @contextmanager
@@ -357,10 +319,6 @@ def _one_file() -> Iterator[None]:
         yield
     except VoicefitError as error:
         raise BadTranscriptFile(str(error)) from error
-
-
-def _plain(seconds: float) -> str:
-    return f"{seconds:.3f}".rstrip("0").rstrip(".")
 
 
 def _time_s(value: Mapping[str, Any], roles: Mapping[str, str], role: str) -> float | None:

@@ -19,11 +19,12 @@ AUDIO_SUFFIXES = frozenset(f".{name}" for name in f"{_SOUND_FILES} {_VIDEO_FILES
 # Words that say what kind of file a folder holds, and not whose it is.
 _TEXT_WORD = re.compile(
     r"(txt|text[eo]?|tekst(en)?|textgrid|trans|trans[ck]ri[^\W\d]+|trn|prompt|phrase|sentence|script|lab|label"
-    r"|annotation|sub|subtitle|caption|srt|vtt|stm|eaf|elan|cha|json|doc|etc|metadata)s?(files?)?"
+    r"|annotation|sub|subtitle|caption|srt|vtt|stm|eaf|elan|cha|json|doc|etc|metadata|ref|reference|orthograph(y|ic))s?(files?)?"
 )
 _AUDIO_WORD = re.compile(
-    r"(audio|wave?|flac|sph|ogg|opus|clip|sound|speech|media|video|recording|aufnahmen?|opname)s?(files?)?"
-    r"|mp[34]s?|m4a|files|(head|array|lapel|close|far)?(mic|microphone|headset)s?\d*|(ch|channel)\d|\d+k(hz)?"
+    r"(audio|wave?|flac|sph|ogg|opus|clip|sound|speech|media|video|recording|rec|aufnahmen?|opname)s?(files?)?"
+    r"|mp[34]s?|m4a|files|data|raw|\d+k(hz)?|(ch|channel)\d"
+    r"|(head|array|lapel|close|near|far|desk|room)(mic)?|(mic|microphone|headset)s?\d*"
 )
 _ASIDE_WORD = re.compile(
     r"old|bak|backups?|tmp|drafts?|notes?|comments?|translations?|phn|phones|phonemes|hyps?|hypothes[ei]s|logs?"

@@ -1,7 +1,7 @@
 """Which recording a transcript belongs to: the nearest of its name, and never one in another speaker's folder."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -22,12 +22,26 @@ def is_about_corpus(path: Path) -> bool:
     return bool(_ABOUT_THE_CORPUS.match(loose(path.stem)))
 
 
+def _text_folders(recordings: Sequence[Path], transcripts: Sequence[Path]) -> set[Path]:
+    """Folders with no audio that lie beside audio under one name in several places: anna/zinnen, bert/zinnen."""
+    with_audio = {path.parent for path in recordings}
+    above_audio = {folder.parent for folder in with_audio}
+    beside = {
+        folder
+        for folder in {path.parent for path in transcripts} - with_audio
+        if folder.parent in above_audio
+    }
+    uses = Counter(folder.name for folder in beside)
+    return {folder for folder in beside if uses[folder.name] > 1 and not is_aside(folder.name)}
+
+
 class Recordings:
     """The audio files under `root`, found by the place and name of a transcript."""
 
     def __init__(self, root: Path, files: Sequence[Path], transcripts: Sequence[Path]) -> None:
         self.paths = [path for path in files if is_audio_name(path.name)]
         self._depth = len(root.parts)
+        self._text_folders = _text_folders(self.paths, transcripts)
         self._named: dict[str, dict[Owner, list[Path]]] = defaultdict(lambda: defaultdict(list))
         self._in_folder: dict[Path, list[Path]] = defaultdict(list)
         for path in self.paths:
@@ -41,7 +55,8 @@ class Recordings:
         self._kin = cache(self._find_kin)
 
     def owner(self, path: Path) -> Owner:
-        return owner_of(path.parts[self._depth : -1])
+        folders = path.parts[self._depth : -1]
+        return owner_of(folders[:-1] if self._text_folders and path.parent in self._text_folders else folders)
 
     def has_name(self, written: str) -> bool:
         return loose(written.replace("\\", "/").rpartition("/")[2]) in self._named
@@ -64,8 +79,8 @@ class Recordings:
             return [path for path in own if path.parent == transcript.parent]
         if own or owner in self._with_audio or any(map(is_aside, owner)):
             return own
-        # Two folders of any names, one of text and one of audio, unless they may be speakers with numbered clips.
-        is_only_pair = len(self._with_text) == len(self._with_audio) == 1 and not name.isdecimal()
+        # One folder of any name with all the text, unless it may be a speaker's, whose clips are numbered.
+        is_only_pair = len(self._with_text) == 1 and not name.isdecimal()
         if (
             is_only_pair
             and len(transcript.parts) == self._depth + 2

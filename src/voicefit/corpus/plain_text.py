@@ -47,6 +47,8 @@ def why_not_speech(text: str) -> str | None:
         return "a file's name"
     if _CODE.fullmatch(text):
         return "a code for speech that is not transcribed"
+    if _SURE_LABEL.match(text):
+        return "a label with its times"
     if has_words(text):
         return None
     if tags := find_tags(text):
@@ -89,6 +91,8 @@ def plain_transcript(content: str, name: str) -> tuple[str, list[str]]:
     if not lines:
         return "", []
     if len(lines) == 1 and (counts := _SAMPLE_COUNTS.match(lines[0])):
+        if is_pause(lines[0][counts.end() :]):
+            raise ValueError("holds timed labels, not a plain transcript. Give only the words.")
         lines = [lines[0][counts.end() :]]
     lines[0] = _without_own_name(lines[0], name)
     fields = [match for line in lines if (match := _FIELD.fullmatch(line))]
@@ -122,6 +126,9 @@ def _without_own_name(line: str, name: str) -> str:
 def _is_note(line: str, name: str) -> bool:
     """Whether one of several lines is a date, an id, a label's times, or a field such as "Speaker: 12"."""
     if (field := _FIELD.fullmatch(line)) and (usual_role(field[1]) or _FIELD_NAMES.fullmatch(fold(field[1]))):
+        return True
+    label, _, value = line[:200].rpartition(" ")  # ID 0042
+    if (usual_role(label) or _FIELD_NAMES.fullmatch(fold(label))) and re.search(r"\d{3}|\d[:/-]\d", value):
         return True
     if (
         line.startswith(("#", ";;"))

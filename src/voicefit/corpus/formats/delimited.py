@@ -30,6 +30,7 @@ _ID_LINES = tuple(
         r"(?P<id>\S+?)(?:\s*:(?![\\/\d])|\s+[-–=]\s|\s|$)(?P<text>.*)",
     )
 )
+_NUMBERED_LINE = re.compile(r"(?P<id>[\w-]+)[:.)](?P<text>.*)")  # "1. Go on" and "001:7 cats"
 _ID_LAST = re.compile(r"(?:<s> )?(?P<text>.*?)(?:</s> ?)?\((?P<id>[^()\s]+)\)")  # sclite's and Sphinx's
 _EXCEL_HINT = re.compile(r'"?sep=.?"?\s*')
 
@@ -63,6 +64,14 @@ class Layout:
         return not self.roles and sum("|" in line for line in self.lines) * 2 > len(self.lines)
 
     @property
+    def has_bare_commas(self) -> bool:
+        """As a list typed by hand has, `a1,Yes, please`: with a space after it, the separator is text."""
+        is_typed = not self.roles and self.separator in ",;" and not any('"' in line for line in self.lines)
+        return is_typed and all(
+            re.match(f"[^{self.separator}]+{self.separator}[^ ]", line) for line in self.lines
+        )
+
+    @property
     def is_timed(self) -> bool:
         """Whether this is the transcript of one recording, with a row for each span."""
         return {"text", "offset"} <= self.roles and "audio" not in self.roles
@@ -78,6 +87,8 @@ def read_delimited(path: Path, into: Collector, audio: Path | None = None) -> No
     rows: Iterator[Row]
     if separator == _AFTER_ID:
         rows = ((number, split_id_line(line, is_clip)) for number, line in lines)
+    elif layout.has_bare_commas:
+        rows = ((number, re.split(f"{separator}(?! )", line)) for number, line in lines)
     elif separator in ",;" or _is_quoted(path, layout, into):
         rows = _whole_rows(path, separator, into)
     else:
@@ -92,6 +103,15 @@ def split_id_line(line: str, is_clip: IsClip) -> list[str]:
     last = _ID_LAST.fullmatch(line) if line.endswith(")") else None
     matches = (pattern.fullmatch(line) for pattern in _ID_LINES)
     match = last if last and is_clip(last["id"]) else next(filter(None, matches), None)
+    numbered = _NUMBERED_LINE.fullmatch(line)
+    if (
+        numbered
+        and match
+        and numbered["id"] != match["id"]
+        and not is_clip(match["id"])
+        and is_clip(numbered["id"])
+    ):
+        match = numbered
     if not match:
         return [line]
     text = match["text"].strip()

@@ -31,7 +31,7 @@ _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
 _SHARD = re.compile(r"(-\d+-of-\d+(-[0-9a-f]+)?|[-_.]?\d+)\.parquet$")
 _MANIFEST_NAME = re.compile(r"(metadata|manifest|filelist|transcript(ion)?s)\.txt")
 _OTHER_FACTS = re.compile(
-    r"utt2|spk2|speaker|duration|gender|emotion|score|md5|sha\d|checksum", re.IGNORECASE
+    r"utt2|spk2|speaker|reported|duration|gender|emotion|score|md5|sha\d|checksum", re.IGNORECASE
 )
 _PART = re.compile(r"(train|dev|val|test|eval)(ing|elopment|id|idation|uation)?(?![a-z])")
 
@@ -219,7 +219,8 @@ def _is_manifest(path: Path, folder: Folder, into: Collector, needs_list: bool) 
         return False
     layout = Layout(path, into, lambda cell: is_audio_name(cell) or recordings.has_name(cell))
     if "audio" in layout.roles:
-        return bool(is_named) or len(layout.roles) > 1
+        is_about_clips = "text" not in layout.roles and _OTHER_FACTS.search(path.stem)
+        return not is_about_clips and (bool(is_named) or len(layout.roles) > 1)
     if is_named and (
         layout.has_bars or any(len(cells) > 1 and any(map(is_audio_name, cells)) for cells in layout.rows)
     ):

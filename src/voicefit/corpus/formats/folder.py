@@ -20,7 +20,7 @@ from voicefit.corpus.leaks import SAME_TAKE
 from voicefit.corpus.pairing import Recordings, is_about_corpus
 from voicefit.corpus.utterance import Origin, Utterance
 from voicefit.corpus.values import parse_seconds, parse_text
-from voicefit.errors import VoicefitError, counted, some
+from voicefit.errors import VoicefitError, some
 
 TimedReader = Callable[[Path, Collector, Path], None]
 
@@ -167,7 +167,8 @@ def _ambiguous(found: Sequence[Path]) -> str:
 
 def _read_best(audio: Path, transcripts: list[Path], into: Collector) -> list[Path]:
     """Reads the recording's best transcript, and returns the others."""
-    beside = [path for path in transcripts if path.parent == audio.parent] or transcripts
+    edited = [path for path in transcripts if ".cc." not in path.name] or transcripts  # Zoom's live captions
+    beside = [path for path in edited if path.parent == audio.parent] or edited
     ranks = {path: _rank(path, into) if transcripts[1:] else 0 for path in transcripts}
     if all(ranks[path] > len(TIMED_READERS) + 1 for path in beside):
         beside = transcripts
@@ -232,9 +233,5 @@ def _name_unread(paths: Sequence[Path], why: str, into: Collector) -> None:
         by_suffix[path.suffix.lower()].append(path)
     for same in by_suffix.values():
         names = some([path.relative_to(into.root) for path in same[1:]], 10)
-        others = (
-            f" Nor {'are' if same[2:] else 'is'} {counted(len(same) - 1, 'more file')}: {names}."
-            if names
-            else ""
-        )
+        others = f" The same goes for {names}." if names else ""
         into.warn("unread-file", f"It is not read, {why}.{others}", Origin(same[0]))

@@ -24,6 +24,7 @@ HEADER_WITHIN_ROWS = 50
 _CORAAL_NAMES = {"spkr": "speaker", "sttime": "start", "content": "text", "entime": "end"}
 _TIME = re.compile(r"\d+[.,:][\d.,:]+")
 _NAME = re.compile(r"[\w.@-]+( [\w.-]+){0,2}(?<!\.)")
+_LJSPEECH = ["audio", "original_text", "text"]
 _MAX_BARE_COLUMNS = 12  # of a table with no header
 _SAMPLE_CHARS = 300  # of a cell, to tell its role by
 _ALIKE = 70  # of 100: a text and its normalised form
@@ -158,7 +159,9 @@ def _read_headless(path: Path, top: list[Row], rest: Iterable[Row], into: Collec
         if len(cells) >= max(2, width) and separator != " ":
             raise no_audio_column(path, cells)
         into.warn("unread-line", "It names no recording, so it is taken for a title.", Origin(path, number))
-    names = _roles_by_content(path, [cells for cells in sample[first:] if len(cells) == width], place)
+    names = _roles_by_content(
+        path, [cells for cells in sample[first:] if len(cells) == width], place, separator
+    )
     roles = into.roles(["id", *names], path)
     for number, cells in chain(top[first:], rest):
         origin = Origin(path, number)
@@ -185,24 +188,24 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells
 
 
-def _roles_by_content(path: Path, rows: list[list[str]], audio: int) -> list[str]:
+def _roles_by_content(path: Path, rows: list[list[str]], audio: int, separator: str) -> list[str]:
     """The text is the column that reads most like speech. Of any others, the first with names is the speaker."""
     columns = dict(enumerate(zip(*rows, strict=True)))
     names = ["audio" if place == audio else f"column {place + 1}" for place in columns]
     others = [place for place in columns if place != audio]
-    if len(others) == 2 and audio == 0 and sum(map(_repeats, columns[1], columns[2])) * 2 >= len(rows):
-        return ["audio", "original_text", "text"]
+    is_three = len(others) == 2 and audio == 0
+    if is_three and sum(map(_repeats, columns[1], columns[2])) * 2 >= len(rows):
+        return _LJSPEECH
     ranked = sorted(others, key=lambda place: _like_speech(columns[place]), reverse=True)
-    is_unclear = len(ranked) > 1 and (
-        _like_speech(columns[ranked[0]]) == _like_speech(columns[ranked[1]])
-        or not all(
-            _NAME.fullmatch(cell) and not _TIME.fullmatch(cell)
-            for n in ranked[1:]
-            for cell in columns[n]
-            if cell
-        )
+    are_names = all(
+        _NAME.fullmatch(cell) and not _TIME.fullmatch(cell) for n in ranked[1:] for cell in columns[n] if cell
     )
-    if is_unclear:
+    if not are_names and is_three and path.stem.lower() == "metadata" and _like_speech(columns[2])[0]:
+        return _LJSPEECH
+    is_tie = len(ranked) > 1 and _like_speech(columns[ranked[0]]) == _like_speech(columns[ranked[1]])
+    if (
+        not are_names or len(ranked) > 3 or (is_tie and separator != "|")
+    ):  # between bars, the text comes first
         raise VoicefitError(
             f"{path} has no header, and it is not plain what its {len(names)} columns hold. "
             "Name the columns in a first line, such as audio|text|speaker or audio,start,end,text."
@@ -223,11 +226,12 @@ def _repeats(original: str, text: str) -> bool:
     return ratio(" ".join(words), " ".join(spelt)) >= _ALIKE
 
 
-def _like_speech(cells: Sequence[str]) -> tuple[bool, bool, int, int]:
-    """Greater for a column with letters and no codes, with sentences, with more variety, with more words."""
+def _like_speech(cells: Sequence[str]) -> tuple[bool, bool, bool, int, int]:
+    """Greater for a column with letters and no codes, then: sentences, no full names, more variety, more words."""
     return (
         any(re.search(r"[^\W\d_]", cell) and not re.fullmatch(r"[!-~]*[\d_][!-~]*", cell) for cell in cells),
         not all(_NAME.fullmatch(cell) for cell in cells if cell),
+        not all(" " in cell and all(word.istitle() for word in cell.split()) for cell in cells),
         len(set(cells)),
         sum(len(cell.split()) for cell in cells),
     )
