@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from voicefit.runs.evaluation import evaluate
     from voicefit.runs.inspection import check
     from voicefit.runs.selecting import select
+    from voicefit.runs.strength import rescale
     from voicefit.runs.workflow import adapt
     from voicefit.scoring import score
     from voicefit.studies import preview_study, report_study, study
@@ -33,6 +34,7 @@ __all__ = [
     "preview_study",
     "read_corpus",
     "report_study",
+    "rescale",
     "score",
     "select",
     "split",
@@ -52,6 +54,7 @@ _HOMES = {
     "preview_study": "studies",
     "read_corpus": "corpus",
     "report_study": "studies",
+    "rescale": "runs.strength",
     "score": "scoring",
     "select": "runs.selecting",
     "split": "corpus",

@@ -1,7 +1,8 @@
 """A base with an adapter on it: made fresh, saved, loaded strictly, or merged."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -53,6 +54,17 @@ class Adapted:
             for method in self.methods:
                 method.scale(strength)
             self.model.refresh()
+
+    @contextmanager
+    def scaled(self, strength: float) -> Iterator[None]:
+        """At that strength for a while, and then exactly as it was."""
+        weights = list(self.trainable().values()) if strength != 1 else []
+        kept = [weight.detach().to("cpu", copy=True) for weight in weights]
+        self.scale(strength)
+        yield
+        for weight, values in zip(weights, kept, strict=True):
+            weight.data.copy_(values)
+        self.model.refresh()
 
     def merged(self) -> dict[str, Tensor]:
         """The base's tensors that differ under this adapter. Load the base in fp32 to keep every digit."""
@@ -164,6 +176,13 @@ def load_adapter(base: SpeechModel, folder: Path, window: str | None = None) -> 
     card, tensors, config = read_adapter(base, folder)
     policy = card.window.model_copy(update={"kind": window or card.window.kind})
     adapted = fresh_adapter(base, card.plan, policy, card.vocabulary)
+    restore(adapted, folder, tensors, config)
+    adapted.model.network.eval().requires_grad_(False)
+    return adapted, card
+
+
+def restore(adapted: Adapted, folder: Path, tensors: dict[str, Tensor], config: Mapping[str, Any]) -> None:
+    """Puts what `read_adapter` gave into a fresh adapter of the same plan."""
     try:
         new = adapted.model.new_parameters()
         require_same(new, {name: tensors[name] for name in new if name in tensors})
@@ -175,5 +194,3 @@ def load_adapter(base: SpeechModel, folder: Path, window: str | None = None) -> 
         last.restore(tensors, config)
     except Mismatch as error:
         raise damaged(folder, str(error)) from error
-    adapted.model.network.eval().requires_grad_(False)
-    return adapted, card

@@ -3,26 +3,35 @@
 import errno
 import json
 import os
+import re
 import shutil
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tiny
+import torch
 from filelock import FileLock
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from tiny.corpus import read_rows, write_corpus, write_rows, write_wav
+from typer.testing import CliRunner
 
 import voicefit
 from voicefit import VoicefitError
+from voicefit.cli import app
 from voicefit.models import Decoded, checkpoints, load_model
 from voicefit.models.whisper import Whisper
 from voicefit.progress import SILENT
 from voicefit.recipe import METHODS, load_recipe
 from voicefit.runs import hypotheses
 from voicefit.runs.data import prepare, read_corpora
+from voicefit.store.card import read_card, record_verdict
+from voicefit.store.library import Library
+
+GIVEN = {"strength": 0.8}  # choosing takes three more decodings, which are slow on a model that never stops
 
 
 class Killed(BaseException):
@@ -37,7 +46,9 @@ def corpus(tmp_path_factory):
 @pytest.fixture(scope="module")
 def adapt(corpus, tiny_base):
     def run(out, train=corpus, **settings):
-        return voicefit.adapt(train, out, **{"base": tiny_base(), "epochs": 2, "batch_size": 8, **settings})
+        return voicefit.adapt(
+            train, out, **{"base": tiny_base(), "epochs": 2, "batch_size": 8, **GIVEN, **settings}
+        )
 
     return run
 
@@ -78,7 +89,8 @@ def test_its_own_splits_share_no_speaker_and_only_labels_are_restyled(finished):
     parts = {name: read_rows(finished.folder / "data" / f"{name}.jsonl") for name in ("train", "dev", "test")}
     assert sum(len({row["speaker"] for row in rows}) for rows in parts.values()) == 8
     assert sum(map(len, parts.values())) == 16
-    assert {"Go on.", "I see."} <= {row["text"] for row in parts["train"]}
+    assert {"Go on", "I see"} <= {re.sub("[,.?!]", "", row["text"]).capitalize() for row in parts["train"]}
+    assert all(re.fullmatch("[A-Z].*[a-z][.?!]", row["text"]) for row in parts["train"])
     assert all(row["text"].isupper() for row in parts["dev"] + parts["test"])
 
 
@@ -328,7 +340,9 @@ def test_a_pair_that_cannot_work_is_refused_before_any_weights(
 
 @pytest.mark.parametrize("family", [name for name in tiny.FAMILIES if name != "whisper"])
 def test_every_family_goes_through_the_same_workflow(family, adapt, tiny_base, tmp_path):
-    run = adapt(tmp_path / "run", base=tiny_base(family), method="gc-lora", epochs=1)
+    run = adapt(tmp_path / "run", base=tiny_base(family), method="gc-lora", epochs=1, strength=None)
+    assert "replay" not in [each["role"] for each in run.record["data"]]
+    assert [strength for strength, _ in run.record["strength_curve"]] == [0, 0.4, 0.6, 0.8, 1]
     assert run.verdict in ("better", "inconclusive", "worse")
     again = voicefit.evaluate(run.folder / "data" / "test.jsonl", adapter=run.adapter)
     assert again.to_json()["cer"] == run.record["adapted"]["cer"]
@@ -351,8 +365,8 @@ def test_replay_trains_on_the_bases_own_words_for_general_speech_of_any_length(a
     monkeypatch.setattr(
         Whisper, "decode", lambda self, clips, options: [Decoded("So it is.", "nl")] * len(clips)
     )
-    loss, seen = Whisper.loss, []
-    monkeypatch.setattr(Whisper, "loss", lambda self, examples: seen.extend(examples) or loss(self, examples))
+    logits, seen = Whisper.label_logits, []
+    monkeypatch.setattr(Whisper, "label_logits", lambda self, some: seen.extend(some) or logits(self, some))
     run = adapt(tmp_path / "run", replay=general, replay_share=4)
     rows = read_rows(run.folder / "data" / "replay.jsonl")
     assert len(rows) > 1
@@ -370,7 +384,7 @@ def test_replay_that_would_leak_or_do_nothing_is_refused(adapt, corpus, tmp_path
     with pytest.raises(VoicefitError, match="also in the train set"):
         adapt(tmp_path / "run", replay=corpus.with_name("corpus-0.wav"))
     with pytest.raises(VoicefitError, match="Give --replay"):
-        adapt(tmp_path / "run", replay_share=1)
+        adapt(tmp_path / "run", replay_share=1, language="nl")
     with pytest.raises(VoicefitError, match="nothing to replay"):
         adapt(tmp_path / "run", replay=test, base="conformer-s")
 
@@ -380,6 +394,88 @@ def test_the_adapter_is_saved_at_its_strength_and_judged_at_it(adapt, tmp_path):
     assert half.record["losses"] == whole.record["losses"]
     ours, theirs = (load_file(run.adapter / "adapter_model.safetensors") for run in (half, whole))
     assert all(ours[name].equal(theirs[name] * (0.5 if "lora_B" in name else 1)) for name in ours)
-    on_dev = voicefit.evaluate(half.folder / "data" / "dev.jsonl", adapter=half.adapter)
+    on_dev = voicefit.evaluate(half.folder / "data" / "dev.jsonl", adapter=half.adapter, beam_size=1)
     last = read_rows(half.folder / "hypotheses" / "dev.step-4.jsonl")
     assert [each.hypothesis for each in on_dev.utterances] == [row["text"] for row in last]
+
+
+def test_the_chosen_strength_is_saved_with_the_verdict_and_rescaling_equals_training_at_another(
+    adapt, tmp_path
+):
+    finished = adapt(tmp_path / "chosen", strength=None, checkpoint="last")
+    card = read_card(finished.adapter)
+    assert (card.strength, card.verdict) == (finished.record["strength"], finished.verdict)
+    assert card.voicefit_version == metadata.version("voicefit")
+    assert "Development error rate by strength" in finished.report.read_text()
+    given = adapt(tmp_path / "given", strength=0.3, checkpoint="last")
+    assert (given.record["strength"], given.record["strength_curve"]) == (0.3, [])
+    rescaled = voicefit.rescale(finished.adapter, 0.3, tmp_path / "rescaled")
+    ours, theirs = (load_file(each / "adapter_model.safetensors") for each in (rescaled, given.adapter))
+    torch.testing.assert_close(ours, theirs)
+    assert (read_card(rescaled).strength, read_card(rescaled).verdict) == (0.3, None)
+
+
+def test_built_in_speech_is_replayed_only_in_english_and_can_be_turned_off(finished, adapt, tmp_path):
+    def replayed(run):
+        return [each["clips"] > 0 for each in run.record["data"] if each["role"] == "replay"]
+
+    off, dutch = (
+        adapt(tmp_path / "off", replay_share=0, strength=1),
+        adapt(tmp_path / "nl", language="nl", epochs=1),
+    )
+    assert (replayed(finished), replayed(off), replayed(dutch)) == ([True], [], [])
+    assert off.record["losses"] != finished.record["losses"]
+
+
+def test_training_continues_from_an_adapter_and_is_judged_against_it(adapt, tiny_base, corpus, tmp_path):
+    first = adapt(tmp_path / "first", method="gc-lora", rank=4, strength=0.5, learning_rate=0.03)
+    settings = {"epochs": 1, "batch_size": 8, "learning_rate": 1e-9, "from_adapter": first.adapter}
+    run = voicefit.adapt(corpus, tmp_path / "next", strength=0.5, **settings)
+    torch.testing.assert_close(*(load_file(each.adapter / "weights.safetensors") for each in (run, first)))
+    record = run.record
+    assert record["comparison"]["baseline"] == "start"
+    assert [record[side]["cer"] for side in ("base", "start")] == [
+        first.record[side]["cer"] for side in ("base", "adapted")
+    ]
+    assert "<th>Start</th>" in run.report.read_text()
+    assert (
+        Library(tmp_path / "store").add("a", first.adapter)
+        + Library(tmp_path / "store").add("a", run.adapter)
+        == 3
+    )
+    for out, more, message in (
+        ("next", {"strength": 0.5, "from_adapter": None, "base": tiny_base()}, "other data or settings"),
+        ("a", {"rank": 8}, "has rank=4"),
+        ("b", {"method": "lora"}, "has method=gc-lora"),
+        ("c", {"base": tiny_base("whisper", seed=1)}, "other weights"),
+        ("first", {"overwrite": True}, "inside the run's own adapter"),
+    ):
+        with pytest.raises(VoicefitError, match=message):
+            voicefit.adapt(corpus, tmp_path / out, **settings | more)
+
+
+def test_a_finished_run_with_a_damaged_adapter_is_an_error(copy, adapt):
+    (copy / "adapter" / "adapter_model.safetensors").write_bytes(b"")
+    with pytest.raises(VoicefitError, match=r"(?s)damaged.*--overwrite"):
+        adapt(copy)
+
+
+def test_the_report_and_the_card_hold_no_folder(adapt, corpus, tmp_path):
+    gone = {"id": "gone", "audio_filepath": "/home/Anna Berg/gone.wav", "text": "A"}
+    faulty = write_rows(corpus.with_name("gone.jsonl"), [*read_rows(corpus), gone])
+    run = adapt(tmp_path, faulty, skip_bad_rows=True, epochs=1, strength=1)
+    shared = run.report.read_text() + (run.adapter / "voicefit.json").read_text()
+    assert "gone.wav" in shared
+    assert not any(folder in shared for folder in ("Anna Berg", "/home", tmp_path.parent.name))
+
+
+def test_an_adapter_judged_worse_is_taken_only_when_asked(copy, tmp_path):
+    record_verdict(copy / "adapter", "worse")
+    add = ["adapters", "add", "a", str(copy / "adapter"), "--store", str(tmp_path / "store")]
+    for command in (
+        add,
+        ["export", str(copy / "adapter"), "--to", "transformers", "--out", str(tmp_path / "out")],
+    ):
+        assert "judged worse" in str(CliRunner().invoke(app, command).exception)
+    assert not (tmp_path / "store").exists()
+    assert CliRunner().invoke(app, [*add, "--accept-worse"]).exit_code == 0

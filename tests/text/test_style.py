@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from voicefit.errors import VoicefitError
-from voicefit.text import normalizer, restyle
+from voicefit.text import normalizer, restyle, split_words
+from voicefit.text.style import count_marks, lack_typography, with_typography_of
 
 
 def auto(texts, language="en"):
@@ -84,3 +85,46 @@ def test_real_corpora_mixed_together_each_get_what_they_need(data):
     styled = restyle(dutch + children, ["nl"] * len(dutch) + ["en"] * len(children), "auto")
     assert styled[: len(dutch)] == dutch
     assert all(text.endswith(".") and text[0].isupper() for text in styled[len(dutch) :])
+
+
+@pytest.mark.parametrize(
+    ("transcript", "label", "expected"),
+    [
+        ("Where did John go?", "Where did john go.", "Where did John go?"),
+        ("Well, wear did John goes?", "Well where did john go.", "Well, where did John go?"),
+        ("Yes. I know, Tom.", "Yes we know it.", "Yes. We know, it."),
+        ("The cat sat.", "Look the cat sat.", "Look the cat sat."),
+        ("and then he", "and then she", "and then she"),
+        ("So it ends.", "so it goes", "so it goes"),  # a span that stops inside a sentence
+        ("It is 3, 5.", "It is 3 5.", "It is 3, 5."),
+        ("", "Nothing heard.", "Nothing heard."),
+        ("你好，你是谁？", "你好你是谁", "你好，你是谁？"),
+        ("نعم، هل أنت هنا؟", "نعم هل أنت هنا", "نعم، هل أنت هنا؟"),
+    ],
+)
+def test_a_label_takes_a_transcripts_typography_and_keeps_its_words(transcript, label, expected):
+    assert with_typography_of(transcript, label, "en") == expected
+
+
+PIECES = st.sampled_from(["a", "Ab", "ß", "ij", "ı", "3", "I", ",", ".", "?", "'", " ", "  ", "你", "[uh]"])
+
+
+@given(st.lists(PIECES).map("".join), st.lists(PIECES).map("".join))
+def test_no_transcript_changes_a_word_of_a_label(transcript, label):
+    before, after = (
+        normalizer("default")(text) for text in (label, with_typography_of(transcript, label, "nl"))
+    )
+    assert split_words(after) == split_words(before)
+
+
+@pytest.mark.parametrize(
+    ("text", "lacks"),
+    [("Where is Anna", True), ("where, anna?", True), ("你好", True), ("Where is Anna?", False)],
+)
+def test_a_corpus_with_no_marks_or_no_capitals_is_known(text, lacks):
+    assert lack_typography([text] * 30 + ["One, two."]) == lacks
+
+
+def test_marks_are_counted_outside_numbers_and_capitals_inside_sentences():
+    counts = count_marks(["Well, I met Anna at 3.30. Did NASA pay 1,000?", "Yes"])
+    assert counts == {"commas": 1, "full_stops": 1, "question_marks": 1, "inner_capitals": 1}

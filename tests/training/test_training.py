@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from tiny.adapters import train_briefly
 from tiny.corpus import write_corpus
 
 from voicefit.adapted import fresh_adapter
@@ -171,9 +172,31 @@ def test_on_the_full_window_every_clip_counts_as_30_s(start):
     assert sizes == [2, 2, 1]
 
 
+def test_replay_pulls_the_model_towards_its_teacher_and_not_towards_the_text(start, tiny_base):
+    adapted, _, recipe = start()
+    teacher = load_model(tiny_base(), choose_compute("cpu", "fp32")).view(recipe.window)
+
+    def added_loss():
+        with_replay = Accumulator(adapted.model, recipe, teacher=teacher).backward(EXAMPLES[:1], EXAMPLES[1:])
+        return with_replay - Accumulator(adapted.model, recipe).backward(EXAMPLES[:1])
+
+    assert added_loss() == pytest.approx(0, abs=1e-4)  # a fresh adapter is its base, however wrong that is
+    train_briefly(adapted, EXAMPLES[1:])
+    with torch.no_grad():
+        p, q = (
+            torch.distributions.Categorical(logits=m.label_logits(EXAMPLES[1:]))
+            for m in (teacher, adapted.model)
+        )
+    labels = adapted.model.label_count(EXAMPLES[0].text, "en")
+    assert added_loss() == pytest.approx(
+        2 * float(torch.distributions.kl_divergence(p, q).sum()) / labels, rel=1e-3
+    )
+    assert added_loss() > 0.01
+
+
 def test_replayed_audio_is_its_share_on_average_however_long_its_clips(start, rows):
     adapted, _, recipe = start(replay_share=0.2, join=0.0, noise_clips=False)
     batches = Batches(rows[:8], adapted.model, recipe, 150, [replace(row, text="again") for row in rows[8:]])
-    examples = [example for step in range(batches.steps) for example in batches.examples(step)]
+    examples = [example for step in range(batches.steps) for example in batches.replayed(step)]
     replayed_s = sum(len(example.samples) for example in examples if example.text == "again") / 16000
     assert replayed_s == pytest.approx(0.2 * batches.total_s, rel=0.1)

@@ -31,6 +31,8 @@ def import_bitsandbytes_offline() -> None:
         del modules["kernels"]
         if kernels is not None:
             modules["kernels"] = kernels
+    if on_mps := modules.get("bitsandbytes.backends.mps.ops"):  # there it asks at the first product instead
+        on_mps._kernel_load_failed = True
 
 
 def quantize(network: Any, sites: Sequence[Site], dtype: torch.dtype) -> None:

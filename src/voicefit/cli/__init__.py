@@ -33,6 +33,7 @@ app = typer.Typer(
 for command in (
     adapt.demo,
     adapt.adapt,
+    adapt.rescale,
     transcribe.transcribe,
     evaluate.evaluate,
     score.score,

@@ -1,4 +1,4 @@
-"""`voicefit adapt` and `voicefit demo`."""
+"""`voicefit adapt`, `voicefit demo` and `voicefit rescale`."""
 
 from __future__ import annotations
 
@@ -65,7 +65,12 @@ def adapt(
     ] = None,
     replay: Annotated[
         list[Path] | None,
-        typer.Option(help="General speech, with no text, to train on so that less is forgotten."),
+        typer.Option(
+            help="General speech, with no text, to forget less. Default: built-in, for Whisper in English."
+        ),
+    ] = None,
+    from_adapter: Annotated[
+        Path | None, typer.Option("--from", help="An adapter to continue from. The verdict is against it.")
     ] = None,
     base: Annotated[
         str | None, typer.Option(help="A hub id or folder. Default: openai/whisper-small.")
@@ -107,6 +112,7 @@ def adapt(
         test=test,
         retain=retain,
         replay=replay,
+        from_adapter=from_adapter,
         recipe=chosen,
         columns=parse_columns(column),
         channel=channel,
@@ -127,17 +133,38 @@ def demo(
     _show(run_demo(out, overwrite=overwrite, progress=ConsoleProgress()), json)
 
 
+def rescale(
+    adapter: Annotated[Path, typer.Argument(help="An adapter's folder.")],
+    strength: Annotated[float, typer.Option(help="The share of the trained change to keep, up to 1.")],
+    out: Annotated[Path, typer.Option(help="The new adapter's folder.")],
+    base: Annotated[str | None, typer.Option(help="Where the adapter's base is, if it has moved.")] = None,
+    overwrite: OverwriteOption = False,
+    json: JsonOption = False,
+) -> None:
+    """Write the same adapter at another strength, with no training."""
+    from voicefit.runs.strength import rescale as write
+
+    write(adapter, strength, out, base=base, overwrite=overwrite)
+    if json:
+        print_json({"adapter": str(out), "strength": strength})
+    else:
+        stdout.print(printable(f"Wrote {out} at strength {strength:g}. `voicefit evaluate` can score it."))
+
+
 def _show(run: Run, json: bool) -> None:
     if not run.leads:
         return
     if json:
         print_json(run.to_json())
     else:
-        table = Table("Set", "", "Base", "Adapted", "MAPSSWE", "Verdict", box=box.SIMPLE_HEAD, pad_edge=False)
+        sides = ("base", "start", "adapted") if run.record.get("start") else ("base", "adapted")
+        table = Table(
+            "Set", "", *map(str.title, sides), "MAPSSWE", "Verdict", box=box.SIMPLE_HEAD, pad_edge=False
+        )
         table.columns[0].overflow = "fold"
         for row in run.record["sets"]:
             metric = row["adapted"]["metric"]
-            rates = (f"{row[side][metric]:.1%}" if row[side] else "-" for side in ("base", "adapted"))
+            rates = (f"{row[side][metric]:.1%}" if row[side] else "-" for side in sides)
             p = describe_p(row["comparison"]["mapsswe_p"]) if row["comparison"] else "-"
             name = row["name"] + (" (retain)" if row["role"] == "retain" else "")
             table.add_row(name, metric.upper(), *rates, p, row["verdict"] or "-")
@@ -145,6 +172,8 @@ def _show(run: Run, json: bool) -> None:
         stdout.print(printable(f"{run.adapter.name.capitalize()}: {run.adapter}"))
         verdict = f"Verdict: {run.verdict}. " if run.verdict else ""
         stdout.print(verdict + run.summary, style=VERDICT_STYLES.get(run.verdict or ""))
+        for caveat in run.caveats:
+            stdout.print(caveat)
         stdout.print(printable(f"Report: {run.report}"))
     if run.verdict == "worse":
         raise typer.Exit(_EXIT_WORSE)

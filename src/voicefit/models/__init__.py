@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from voicefit.errors import VoicefitError, unknown
-from voicefit.models.base import Decoded, DecodeOptions, DecodeRequest, Example, SpeechModel, Word
+from voicefit.models.base import Decoded, DecodeOptions, DecodeRequest, Example, SpeechModel, TokenModel, Word
 from voicefit.models.checkpoints import Checkpoint, find_checkpoint
 from voicefit.models.compute import Compute, choose_compute
 from voicefit.recipe.settings import SCRATCH_BASES
@@ -18,6 +18,7 @@ __all__ = [
     "Decoded",
     "Example",
     "SpeechModel",
+    "TokenModel",
     "Word",
     "choose_compute",
     "family_of",

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Protocol, Self, cast, runtime_checkable
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from torch.utils.checkpoint import checkpoint
 
 from voicefit.audio import SAMPLE_RATE, Samples
 from voicefit.models.checkpoints import Checkpoint
-from voicefit.models.compute import Compute
+from voicefit.models.compute import Compute, sent
 from voicefit.recipe import Window
 from voicefit.sites import Part, Role, Site, current_frames, using_frames
 from voicefit.store.card import BaseIdentity
@@ -223,6 +223,27 @@ class SpeechModel(ABC):
         """A rough upper estimate of what training keeps for one second of audio."""
         widths = sum(site.width for site in self.sites() if site.part == "encoder" and site.role == "layer")
         return self.frames_per_s * widths * 40 * self.compute.dtype.itemsize
+
+
+@runtime_checkable
+class TokenModel(Protocol):
+    """A `SpeechModel` that predicts each token from those before it."""
+
+    tokens: Any  # with `encode(text)`
+
+    def label_count(self, text: str, language: str | None) -> int: ...
+
+    def label_logits(self, examples: Sequence[Example]) -> Tensor:
+        """What `loss` scores, in fp32: (labels, tokens), by clip. Each clip's last are its text and the end."""
+
+
+def label_losses(logits: Tensor, labels: Sequence[Sequence[int]]) -> Tensor:
+    """Each clip's summed cross-entropy, from a `TokenModel`'s logits."""
+    flat = sent([token for own in labels for token in own], logits.device)
+    losses = nn.functional.cross_entropy(logits, flat, reduction="none")
+    return nn.utils.rnn.pad_sequence(list(losses.split([len(own) for own in labels])), batch_first=True).sum(
+        1
+    )
 
 
 def find_sites(

@@ -7,6 +7,7 @@ from voicefit.errors import VoicefitError, unknown
 from voicefit.recipe.settings import Parts, Recipe, Settings, Targets
 
 DEFAULT_METHOD = "lora"
+USUAL_STRENGTH = 0.8  # checkpoints are judged at it, and a small development set stays near it
 _SHAPE = ("parts", "targets", "rank", "alpha")
 _BLOCK = ("kernel", "gate", "convolution", "norm_groups")
 
@@ -18,10 +19,9 @@ class MethodDefaults:
     parts: Parts = "both"
     targets: Targets = "attention-ff"
     settable: tuple[str, ...] = _SHAPE
-    is_scaled_back: bool = False  # to its family's strength
 
 
-_LORA = MethodDefaults(1e-3, is_scaled_back=True)
+_LORA = MethodDefaults(1e-3)
 METHODS = {
     "lora": _LORA,
     "gc-lora": MethodDefaults(3e-3, 8, "encoder", "output", ("rank", "alpha", *_BLOCK)),
@@ -46,11 +46,11 @@ class FamilyDefaults:
     epochs: int = 5
     fewest_steps: int = 120  # a small corpus takes more passes, so that it still gets enough steps to learn
     most_epochs: int = 20
-    strength: float = 1.0  # lower only where the trade with forgetting has been measured
+    replays: bool = False  # the built-in English speech; only where that has been measured to help
 
 
 FAMILIES = {
-    "whisper": FamilyDefaults(strength=0.6),
+    "whisper": FamilyDefaults(replays=True),
     "qwen3-asr": FamilyDefaults(0.3, epochs=3, fewest_steps=80),  # not tuned on real weights
     "wav2vec2": FamilyDefaults(epochs=2),
     "parakeet": FamilyDefaults(rate_scale=0.3, epochs=2),
@@ -112,8 +112,8 @@ def learning_rate(recipe: Recipe, plan: Plan, family: str) -> float:
     return recipe.learning_rate or METHODS[plan.method].learning_rate * FAMILIES[family].rate_scale
 
 
-def strength(recipe: Recipe, plan: Plan, family: str) -> float:
-    return recipe.strength or (FAMILIES[family].strength if METHODS[plan.method].is_scaled_back else 1.0)
+def replays_built_in(recipe: Recipe, family: str, language: str | None) -> bool:
+    return bool(recipe.replay_share) and FAMILIES[family].replays and language == "en"
 
 
 def steps_per_epoch(recipe: Recipe, clips: int) -> int:

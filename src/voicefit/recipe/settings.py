@@ -65,7 +65,7 @@ class Recipe(Settings):
     minutes: Annotated[float, Field(gt=0)] | Literal["all"] = "all"
     style: Literal["auto", "keep", "sentence"] = "auto"
     join: float = Field(default=0.25, ge=0, le=1)
-    replay_share: float = Field(default=0.25, gt=0, le=4)  # seconds replayed for each second trained on
+    replay_share: float = Field(default=0.25, ge=0, le=4)  # seconds replayed for each second trained on
     noise_clips: bool = True
     augment: Augmentation = Augmentation()
     dev_share: float = Field(default=0.1, gt=0, lt=0.5)

@@ -27,7 +27,9 @@ COLOURS = {
     "base": "#98a1b1",
     "adapted": "#3a72de",
     "worse": "#b3261e",
+    "paper": "#fefefe",
 }
+_NAMES = {colour: name for name, colour in COLOURS.items()}
 WIDTH_IN = 4.8
 LABEL_WIDTH = 22  # characters
 
@@ -72,8 +74,14 @@ def chart(description: str, height_in: float, draw: Callable[[Axes], None]) -> M
         figure.savefig(out, format="svg", transparent=True)
     # Group ids would repeat from chart to chart, and nothing refers to them.
     drawing = re.sub(r'<g id="[^"]*"', "<g", out.getvalue().partition("</metadata>")[2])
+    # The page's theme may replace a colour. Text is left alone.
+    drawing = re.sub(r"<[^>]*>", lambda tag: re.sub(r"(?<=: )#[0-9a-f]{6}", _themed, tag[0]), drawing)
     opening = Markup('<svg class="chart" role="img" aria-label="{}" viewBox="0 0 {:g} {:g}">')
     return opening.format(description, WIDTH_IN * 72, height_in * 72) + Markup(drawing)
+
+
+def _themed(colour: re.Match[str]) -> str:
+    return f"var(--{_NAMES[colour[0]]}, {colour[0]})" if colour[0] in _NAMES else colour[0]
 
 
 def as_file(inline: Markup) -> str:

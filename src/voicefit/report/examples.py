@@ -13,7 +13,7 @@ from voicefit.scoring import Alignment, ScoredUtterance
 SHOWN = 5  # in each group
 MOST_COLUMNS = {"wer": 30, "cer": 60}
 MOST_INSERTED = 5  # in a row; a loop inserts hundreds
-TOKEN_WIDTH = 32
+TOKEN_WIDTH, RAW_WIDTH = 32, 240
 
 Texts = tuple[str, ...]  # a column: what was said, then what each system heard there
 
@@ -33,6 +33,7 @@ class Example:
     cut_before: bool
     cut_after: bool
     right_to_left: bool
+    raw: tuple[str, ...]  # what was said, then each system's text, as written
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,11 @@ class Group:
 def example_groups(result: SetResult) -> list[Group]:
     """What was fixed and what broke or, with no base, what is right and what is wrong."""
     after = result.adapted.utterances
-    if result.base is None:
+    if result.before is None:
         right = [(u.counts.length, (u,)) for u in after if not u.counts.errors]
         wrong = [(u.counts.errors, (u,)) for u in after if u.counts.errors]
         return [_group("Right", "with no error", right), _group("Wrong", "with errors", wrong)]
-    before = {u.id: u for u in result.base.utterances}
+    before = {u.id: u for u in result.before.utterances}
     gains = [(before[u.id].counts.errors - u.counts.errors, (before[u.id], u)) for u in after]
     return [
         _group("Fixed", "with fewer errors", [(gain, pair) for gain, pair in gains if gain > 0]),
@@ -71,7 +72,10 @@ def example(systems: Sequence[ScoredUtterance]) -> Example:
     columns = [tuple(_cell(column[0], text) for text in column) for column in texts[start:stop]]
     directions = map(unicodedata.bidirectional, first.reference + systems[-1].hypothesis)
     right_to_left = next((d != "L" for d in directions if d in ("L", "R", "AL")), False)
-    return Example(first.id, first.speaker, errors, columns, start > 0, stop < len(texts), right_to_left)
+    raw = tuple(
+        shorten(text, RAW_WIDTH) for text in (first.reference, *(each.hypothesis for each in systems))
+    )
+    return Example(first.id, first.speaker, errors, columns, start > 0, stop < len(texts), right_to_left, raw)
 
 
 def _columns(alignments: Sequence[Alignment]) -> Iterator[Texts]:

@@ -27,6 +27,7 @@ def render_page(template: str, **context: object) -> str:
         counted=counted,
         shorten=wording.shorten,
         settings=_settings,
+        without_folders=wording.without_folders,
     )
     page = environment.get_template(template).render(colours=charts.COLOURS, **context)
     return page.encode(errors="replace").decode()  # a file's name may not be valid Unicode
@@ -38,5 +39,6 @@ def _settings(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
         if isinstance(value, Mapping) and value:
             yield from _settings(value, f"{prefix}{key}.")
         else:
+            value = wording.without_folders(value) if isinstance(value, str) else value
             shown = "not set" if value is None else json.dumps(value, ensure_ascii=False, default=str)
             yield f"{prefix}{key}", shown

@@ -39,6 +39,7 @@ def render_run(summary: RunSummary) -> str:
         rates_chart=run_charts.rates_chart(summary.results),
         loss_chart=run_charts.loss_chart(summary) if summary.losses else None,
         dev_chart=run_charts.dev_chart(summary) if summary.dev_curve else None,
+        strength_chart=run_charts.strength_chart(summary) if summary.strength_curve else None,
         sets=[_detail(result) for result in summary.results],
     )
 

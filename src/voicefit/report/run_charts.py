@@ -31,7 +31,7 @@ class SpeakerRates:
 
 def speaker_rates(result: SetResult) -> list[SpeakerRates]:
     """Each named speaker, from the one whom the base (or else the model) understands least."""
-    before = {name: score.rate for name, score in result.base.speakers.items()} if result.base else {}
+    before = {name: score.rate for name, score in result.before.speakers.items()} if result.before else {}
     rows = [
         SpeakerRates(name, len(score.utterances), before.get(name), score.rate)
         for name, score in result.adapted.speakers.items()
@@ -41,14 +41,22 @@ def speaker_rates(result: SetResult) -> list[SpeakerRates]:
 
 def rates_chart(results: Sequence[SetResult]) -> Markup:
     """A bar and an interval for each system on each set."""
-    paired = any(result.base for result in results)
+    systems = list(results[0].systems)
+    height = 0.76 / len(systems) if len(systems) > 1 else 0.38
 
     def draw(axes: Axes) -> None:
         reach = 0.01
-        for system, shift in (("base", -0.19), ("adapted", 0.19)) if paired else (("adapted", 0),):
+        for place, system in enumerate(systems):
+            shift, paired = height * (place - (len(systems) - 1) / 2), len(systems) > 1
             scores = {row + shift: s for row, result in enumerate(results) if (s := getattr(result, system))}
             rates, label = [score.rate for score in scores.values()], system.title() if paired else None
-            axes.barh(list(scores), rates, 0.34, color=COLOURS[system], label=label)
+            axes.barh(
+                list(scores),
+                rates,
+                0.9 * height,
+                color=COLOURS["muted" if system == "start" else system],
+                label=label,
+            )
             for y, score in scores.items():
                 if score.interval:
                     axes.plot(score.interval, [y, y], "|-", color=COLOURS["ink"], linewidth=1.1, markersize=6)
@@ -59,7 +67,9 @@ def rates_chart(results: Sequence[SetResult]) -> Markup:
         named_rows(axes, [result.name for result in results])
         rate_axis(axes.xaxis, " or ".join(sorted({result.adapted.metric.upper() for result in results})))
 
-    return chart("Error rate on each set, with 95% intervals", 1.0 + 0.65 * len(results), draw)
+    return chart(
+        "Error rate on each set, with 95% intervals", 1.0 + 0.33 * max(2, len(systems)) * len(results), draw
+    )
 
 
 def loss_chart(run: RunSummary) -> Markup:
@@ -81,7 +91,13 @@ def dev_chart(run: RunSummary) -> Markup:
     def draw(axes: Axes) -> None:
         rates = dict(run.dev_curve)
         if run.verdict is not None and 0 in rates:
-            axes.axhline(rates[0], color=COLOURS["base"], linestyle="--", linewidth=1.2, label="Base")
+            axes.axhline(
+                rates[0],
+                color=COLOURS["base"],
+                linestyle="--",
+                linewidth=1.2,
+                label=run.results[0].before_name,
+            )
         axes.plot(list(rates), list(rates.values()), "o-", color=COLOURS["adapted"], markersize=4)
         if run.chosen_step in rates:
             chosen = rates[run.chosen_step]
@@ -91,6 +107,18 @@ def dev_chart(run: RunSummary) -> Markup:
         _step_axis(axes, run)
 
     return chart("Development error rate by step", 2.9, draw)
+
+
+def strength_chart(run: RunSummary) -> Markup:
+    def draw(axes: Axes) -> None:
+        rates = dict(run.strength_curve)
+        axes.plot(list(rates), list(rates.values()), "o-", color=COLOURS["adapted"], markersize=4)
+        label = f"Kept: {run.strength:g}"
+        axes.axvline(run.strength or 1, color=COLOURS["ink"], linestyle=":", linewidth=1.2, label=label)
+        rate_axis(axes.yaxis, "Development error rate")
+        axes.set(ylim=(0, max(*rates.values(), 0.01) * 1.12), xlabel="Strength")
+
+    return chart("Development error rate by strength", 2.9, draw)
 
 
 def _step_axis(axes: Axes, run: RunSummary) -> None:
@@ -114,35 +142,37 @@ def speaker_chart(result: SetResult, speakers: Sequence[SpeakerRates]) -> Markup
 
     def draw(axes: Axes) -> None:
         axes.set_xlim(0, reach)
-        plot(axes, speakers, metric)
+        plot(axes, speakers, metric, result.before_name)
 
     return chart(f"{metric} of each speaker in {result.name}", height_in, draw)
 
 
-def _speaker_rows(axes: Axes, speakers: Sequence[SpeakerRates], metric: str) -> None:
+def _speaker_rows(axes: Axes, speakers: Sequence[SpeakerRates], metric: str, before_name: str) -> None:
     before = {y: row.base for y, row in enumerate(speakers) if row.base is not None}
     if before:
         after = [row.adapted for row in speakers]
         axes.hlines(list(before), list(before.values()), after, color=COLOURS["base"], linewidth=1.2)
-        (line,) = axes.plot(list(before.values()), list(before), "o", color=COLOURS["muted"], label="Base")
-        line.set(markerfacecolor="white", clip_on=False)
+        (line,) = axes.plot(
+            list(before.values()), list(before), "o", color=COLOURS["muted"], label=before_name
+        )
+        line.set(markerfacecolor=COLOURS["paper"], clip_on=False)
     _adapted_marks(axes, speakers, [(row.adapted, y) for y, row in enumerate(speakers)])
     named_rows(axes, [row.name for row in speakers])
     rate_axis(axes.xaxis, metric)
 
 
-def _speaker_dots(axes: Axes, speakers: Sequence[SpeakerRates], metric: str) -> None:
+def _speaker_dots(axes: Axes, speakers: Sequence[SpeakerRates], metric: str, before_name: str) -> None:
     axes.axline((0, 0), slope=1, color=COLOURS["base"], linestyle="--", linewidth=1.2, label="No change")
     size = max(2.0, min(5.5, 80 / math.sqrt(len(speakers))))
     _adapted_marks(axes, speakers, [(row.base or 0, row.adapted) for row in speakers], size, alpha=0.65)
     axes.set_ylim(axes.get_xlim())
-    rate_axis(axes.xaxis, f"Base {metric}")
+    rate_axis(axes.xaxis, f"{before_name} {metric}")
     rate_axis(axes.yaxis, f"Adapted {metric}")
 
 
-def _speaker_histogram(axes: Axes, speakers: Sequence[SpeakerRates], metric: str) -> None:
+def _speaker_histogram(axes: Axes, speakers: Sequence[SpeakerRates], metric: str, before_name: str) -> None:
     rates = [row.adapted for row in speakers]
-    axes.hist(rates, 20, range=axes.get_xlim(), color=COLOURS["adapted"], edgecolor="white")
+    axes.hist(rates, 20, range=axes.get_xlim(), color=COLOURS["adapted"], edgecolor=COLOURS["paper"])
     axes.set_ylabel("Speakers")
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     rate_axis(axes.xaxis, metric)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from voicefit.corpus.utterance import Fault
 from voicefit.scoring import Comparison, Score, Verdict
+from voicefit.text.style import count_marks
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,27 @@ class SetResult:
     clips: int
     base: Score | None
     adapted: Score
-    comparison: Comparison | None
+    comparison: Comparison | None  # of `adapted` against `before`
+    start: Score | None = None  # of the adapter that training continued from
+
+    @property
+    def before(self) -> Score | None:
+        return self.start or self.base
+
+    @property
+    def before_name(self) -> str:
+        return "Start" if self.start else "Base"
+
+    @property
+    def systems(self) -> dict[str, Score]:
+        return {name: score for name in ("base", "start", "adapted") if (score := getattr(self, name))}
+
+    def marks(self) -> dict[str, dict[str, int]]:
+        """The punctuation in the raw text of the reference, and of each system."""
+        written = {
+            name: count_marks(u.hypothesis for u in score.utterances) for name, score in self.systems.items()
+        }
+        return {"reference": count_marks(u.reference for u in self.adapted.utterances), **written}
 
 
 @dataclass(frozen=True)
@@ -41,8 +62,11 @@ class RunSummary:
     verdict_text: str  # one or two plain sentences
     results: Sequence[SetResult]
     losses: Sequence[tuple[int, float]] = ()  # step, training loss
-    dev_curve: Sequence[tuple[int, float]] = ()  # step, error rate; step 0 is the untouched base
+    dev_curve: Sequence[tuple[int, float]] = ()  # step, error rate; step 0 is what training began with
     chosen_step: int | None = None
+    strength: float | None = None
+    strength_curve: Sequence[tuple[float, float]] = ()  # strength, error rate; empty unless it was chosen
+    caveats: Sequence[str] = ()
     data: Sequence[SetSummary] = ()
     facts: Sequence[tuple[str, str]] = ()  # label, value
     notes: Sequence[str] = ()

@@ -3,6 +3,16 @@
 import regex
 from rich.cells import cell_len, set_cell_size
 
+# The folders of an absolute path. A folder's name may hold spaces, but does not read like the end of a clause.
+_FOLDERS = regex.compile(
+    r"(?<![^\s'\"(\[=])(?:~?/|[A-Za-z]:[\\/]|\\\\)(?:(?:(?!\.\w{2,8}\s|[.,:;]\s)[^/\\\n])*[^/\\\s][/\\]+)*+(?=\S)"
+)
+
+
+def without_folders(text: object) -> str:
+    """Each absolute path is cut to its last name: a report gets shared, and folders are named after people."""
+    return str(_FOLDERS.sub("", str(text)))
+
 
 def percent(rate: float) -> str:
     return f"{rate:.1%}"

@@ -71,11 +71,12 @@ def prepare(
     notes: list[str] = []
     checked = _with_languages(checked, uses, model, recipe, notes)
     written = _pooled([corpus for corpus in checked if corpus.role == "train"])
+    changed: set[Utterance] = set()
     for index, corpus in enumerate(checked):
         if corpus.role == "train":
             styled = restyled(corpus, recipe.style)
-            changed = len(set(styled.utterances) - set(corpus.utterances))
-            style = f" {changed:,} of its transcripts are put in sentence case for that." if changed else ""
+            changed |= (own := set(styled.utterances) - set(corpus.utterances))
+            style = f" {len(own):,} of its transcripts are put in sentence case for that." if own else ""
             notes.append(f"Training is on {corpus.path.name}.{style}")
             checked[index] = fitted(model, styled)
     _require_usable([*checked, *general], recipe)
@@ -105,15 +106,12 @@ def prepare(
         warnings=tuple(fault for fault in faults if fault.severity == "warning"),
         skipped=tuple(fault for fault in faults if fault.severity == "error"),
         replay=_to_replay(general, model, recipe),
+        restyled=frozenset(row.origin for row in changed),
     )
 
 
 def _to_replay(corpora: Sequence[CheckedCorpus], model: SpeechModel, recipe: Recipe) -> DataSet | None:
-    if not corpora:
-        if recipe.replay_share != Recipe().replay_share:
-            raise VoicefitError(
-                "replay_share needs general speech to replay. Give --replay, or leave it out."
-            )
+    if not (corpora and recipe.replay_share):
         return None
     if not model.can_decode:
         raise VoicefitError(

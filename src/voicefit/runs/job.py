@@ -1,19 +1,20 @@
 """The steps of one run, once its data is ready."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
-from voicefit.adapted import Adapted, fresh_adapter, load_adapter, save_adapter
-from voicefit.adapters import can_merge
+from voicefit.adapted import Adapted, load_adapter, save_adapter
+from voicefit.adapters import can_merge, quantization
 from voicefit.corpus import write_manifest
 from voicefit.corpus.read import describe
 from voicefit.errors import VoicefitError, counted
 from voicefit.files import write_text
-from voicefit.models import SpeechModel, load_model, save_as_base
+from voicefit.models import SpeechModel, TokenModel, load_model, save_as_base
 from voicefit.models.portable import portable_kind
 from voicefit.progress import SILENT, Progress, describe_duration
 from voicefit.recipe import defaults
@@ -22,14 +23,17 @@ from voicefit.report.summary import RunSummary, SetResult, SetSummary
 from voicefit.report.wording import megabytes
 from voicefit.runs.directory import RunDirectory
 from voicefit.runs.hypotheses import Heard, recognise, recognise_with_base, score_hypotheses, write_hypotheses
-from voicefit.runs.result import checkpoint_notes, result_json, spelling_notes, summarise
+from voicefit.runs.result import caveats, checkpoint_notes, result_json, summarise
 from voicefit.runs.selecting import Selected
 from voicefit.runs.sets import DataSet, RunData
 from voicefit.runs.start import Start
+from voicefit.runs.strength import TRIED, choose_strength
 from voicefit.scoring import ErrorCounts, Score, compare
+from voicefit.store.card import record_verdict
 from voicefit.training import Batches, History, Team, train
 
 _WARNINGS_SHOWN = 5
+_GREEDY = 1  # the development set's beam: it is decoded many times, and only compared with itself
 
 
 class Job:
@@ -43,7 +47,12 @@ class Job:
         self.work, self.checkpoint = directory.work, directory.checkpoint
         self.epochs = defaults.epochs(self.recipe, len(data.train.utterances), start.family)
         self.learning_rate = defaults.learning_rate(self.recipe, start.plan, start.family)
-        self.strength = defaults.strength(self.recipe, start.plan, start.family)
+        self.strength = self.recipe.strength  # None until it is chosen
+        self._usual_strength = start.card.strength if start.card else defaults.USUAL_STRENGTH
+        self._strength_curve: list[tuple[float, float]] = []
+        self._base_on_dev: Score | None = None
+        self._at_step: dict[int, Mapping[str, Heard]] = {}
+        self._teacher: Any = None
         self.trainable_parameters = 0
 
     def record_data(self, selected: Selected | None) -> None:
@@ -68,14 +77,22 @@ class Job:
         if self.start.from_scratch:
             base = self.start.load(texts)  # its alphabet comes from the training part alone
         steps = self.epochs * defaults.steps_per_epoch(self.recipe, len(texts))
-        adapted = fresh_adapter(
-            base, plan, self.recipe.window, base.vocabulary_for(texts), self.recipe.seed, steps
-        )
-        if self.strength != 1 and (self.start.from_scratch or adapted.model.new_parameters()):
-            raise VoicefitError(
-                f"{self.recipe.base} gets new weights for this text, so there is no base to scale back to. "
-                "Leave out the strength."
-            )
+        adapted = self.start.adapted(base, texts, steps)
+        if self.start.from_scratch or not adapted.can_scale:
+            if self.strength not in (None, 1):
+                raise VoicefitError(
+                    f"{self.recipe.base} gets new weights for this text, so there is no base to scale back to. "
+                    "Leave out the strength."
+                )
+            self.strength = 1.0
+        if self.team.leads and base.can_decode and not self.start.from_scratch:
+            heard = recognise_with_base(base, self.data.dev, self.progress, self.work, _GREEDY)
+            self._base_on_dev = score = self._keep(self.data.dev, heard, "base")
+            self.progress.say(f"Base: {score.metric.upper()} on dev is {score.rate:.1%}.")
+        # Under qlora, keeping the base to teach would spend the memory that the method saves.
+        if self.data.replay and not quantization(plan) and isinstance(base, TokenModel):
+            self._teacher = base.view(self.recipe.window)
+            self._teacher.set_training(True)  # for the same window as its pupil's
         self.trainable_parameters = sum(weight.numel() for weight in adapted.trainable().values())
         size = megabytes(sum(tensor.nbytes for tensor in adapted.tensors().values()))
         self.progress.say(
@@ -91,58 +108,98 @@ class Job:
 
     def train(self, adapted: Adapted) -> History:
         def evaluate(step: int) -> ErrorCounts:
-            heard = recognise(adapted.model, self.data.dev, SILENT, "")
-            score = self._keep(self.data.dev, heard, f"step-{step}")
+            self._at_step[step] = self._on_dev(adapted, self.strength or self._usual_strength)
+            score = self._keep(self.data.dev, self._at_step[step], f"step-{step}")
             self.progress.say(f"Step {step}: {score.metric.upper()} on dev is {score.rate:.1%}.")
             return score.counts
 
-        replayed = self.data.replay.utterances if self.data.replay else ()
-        batches = Batches(self.data.train.utterances, adapted.model, self.recipe, self.epochs, replayed)
+        data, recipe = self.data, self.recipe
+        replayed = data.replay.utterances if data.replay else ()
+        batches = Batches(
+            data.train.utterances, adapted.model, recipe, self.epochs, replayed, data.replay_is_synthetic
+        )
+        teacher, self._teacher = self._teacher, None
         history = train(
             adapted,
             batches,
-            self.recipe,
+            recipe,
             self.learning_rate,
             evaluate,
             self.checkpoint,
             self.progress,
             self.team,
+            teacher,
         )
-        if self.team.leads and not self._output.exists():
-            if self.start.from_scratch:
-                save_as_base(adapted.model, self._output)
-            else:
-                save_adapter(
-                    adapted, self._output, self.data.language, self._settings, self.data.train.digest
-                )
+        if self.team.leads:
+            self._save(adapted, history.chosen_step)
         return history
 
-    def conclude(self, history: History) -> dict[str, Any]:
-        """Scores what is on disk, since that is what the user will load."""
-        base_scores: dict[str, Score] = {}
+    def _save(self, adapted: Adapted, step: int) -> None:
+        shutil.rmtree(self._output, ignore_errors=True)  # of an attempt that was killed later
+        if self.start.from_scratch:
+            save_as_base(adapted.model, self._output)
+            return
+        if self.strength is None:
+            self.strength = self._choose_strength(adapted, step)
+        adapted.scale(self.strength)
+        save_adapter(
+            adapted, self._output, self.data.language, self.settings, self.data.train.digest, self.strength
+        )
+
+    def _choose_strength(self, adapted: Adapted, step: int) -> float:
+        scores, known = {}, {self._usual_strength: self._at_step.get(step)}
+        with self.progress.task("Choosing the strength") as update:
+            for done, strength in enumerate(TRIED, 1):
+                heard = known.get(strength) or self._on_dev(adapted, strength)
+                scores[strength] = self._keep(self.data.dev, heard, f"strength-{strength:g}")
+                update(done, len(TRIED))
+        base = cast(Score, self._base_on_dev)
+        self._strength_curve = [(strength, score.rate) for strength, score in {0.0: base, **scores}.items()]
+        chosen = choose_strength(base, scores, self._usual_strength)
+        self.progress.say(f"The development set chose a strength of {chosen:g}.")
+        return chosen
+
+    def _on_dev(self, adapted: Adapted, strength: float) -> Mapping[str, Heard]:
+        with adapted.scaled(strength):
+            return recognise(adapted.model, self.data.dev, SILENT, "", _GREEDY)
+
+    def _score(self) -> tuple[list[SetResult], Score | None]:
+        """What is on disk, since that is what the user will load; and what it began from, on the development set."""
+        base = earlier = None
         if self.start.from_scratch:
             model = load_model(str(self._output), self.start.compute)
         else:
             untouched = self.start.load()
+            base = untouched if untouched.can_decode else None
             model = load_adapter(untouched, self._output)[0].model
-            for each in (self.data.dev, *self.data.held_out) if untouched.can_decode else ():
-                base_scores[each.name] = self._keep(
-                    each, recognise_with_base(untouched, each, self.progress, self.work), "base"
-                )
+            earlier = load_adapter(untouched, self.start.adapter)[0].model if self.start.adapter else None
+
+        def scored(system: str, by: SpeechModel, data: DataSet, beam_size: int | None = None) -> Score:
+            if by is base:
+                heard = recognise_with_base(by, data, self.progress, self.work, beam_size)
+            else:
+                heard = recognise(by, data, self.progress, f"{system.title()} on {data.name}", beam_size)
+            return self._keep(data, heard, system)
+
         results = []
         for each in self.data.held_out:
-            score = self._keep(
-                each, recognise(model, each, self.progress, f"Adapted on {each.name}"), "adapted"
-            )
-            base = base_scores.get(each.name)
+            of_base = scored("base", base, each) if base else None
+            of_start = scored("start", earlier, each) if earlier else None
+            before, after = of_start or of_base, scored("adapted", model, each)
             role: Any = each.use
+            comparison = compare(before, after) if before else None
             results.append(
-                SetResult(
-                    each.name, role, len(each.utterances), base, score, compare(base, score) if base else None
-                )
+                SetResult(each.name, role, len(each.utterances), of_base, after, comparison, of_start)
             )
-        first, size = result_json(results[0]), sum(path.stat().st_size for path in self._output.iterdir())
-        step_zero = [(0, base_scores["dev"].rate)] if base_scores else []
+        return results, scored("start", earlier, self.data.dev, _GREEDY) if earlier else self._base_on_dev
+
+    def conclude(self, history: History) -> dict[str, Any]:
+        results, untrained = self._score()
+        first = result_json(results[0])
+        if not self.start.from_scratch:
+            record_verdict(self._output, first["verdict"])
+        size = sum(path.stat().st_size for path in self._output.iterdir())
+        step_zero = [(0, untrained.rate)] if untrained else []
         by_dev = self.recipe.checkpoint == "best"
         choice = checkpoint_notes(history.dev_curve, history.chosen_step) if by_dev else []
         summary = RunSummary(
@@ -154,6 +211,9 @@ class Job:
             losses=list(enumerate(history.losses, 1)),
             dev_curve=[*step_zero, *history.dev_curve],
             chosen_step=history.chosen_step,
+            strength=self.strength,
+            strength_curve=self._strength_curve,
+            caveats=caveats(results, self.data.language),
             data=[_summary(each) for each in self.data.sets],
             facts=[
                 ("Trainable parameters", f"{self.trainable_parameters:,}"),
@@ -162,15 +222,16 @@ class Job:
                 ("Peak memory", f"{history.peak_bytes / 1e9:,.1f} GB"),
                 ("Device", self._device),
             ],
-            notes=[*self.data.notes, *choice, *spelling_notes(results)],
+            notes=[*self.data.notes, *choice],
             warnings=self.data.warnings,
             skipped=self.data.skipped,
-            recipe=self._settings,
+            recipe=self.settings,
         )
         write_text(self.work / "report.html", render_run(summary))
         return {
-            **{key: first[key] for key in ("verdict", "base", "adapted", "comparison")},
+            **{key: first[key] for key in ("verdict", "base", "start", "adapted", "comparison")},
             "summary": summary.verdict_text,
+            "caveats": summary.caveats,
             "sets": [
                 result_json(result) | {"digest": each.reference_digest}
                 for result, each in zip(results, self.data.held_out, strict=True)
@@ -182,13 +243,15 @@ class Job:
             "peak_memory_bytes": history.peak_bytes,
             "device": self._device,
             "chosen_step": history.chosen_step,
+            "strength": self.strength,
+            "strength_curve": self._strength_curve,
             "dev_curve": summary.dev_curve,
             "losses": history.losses,
             "data": [asdict(each) for each in summary.data],
             "notes": summary.notes,
             "warnings": [fault.to_json() for fault in self.data.warnings],
             "skipped": [fault.to_json() for fault in self.data.skipped],
-            "settings": self._settings,
+            "settings": self.settings,
         }
 
     @property
@@ -202,14 +265,14 @@ class Job:
         return self.work / ("model" if self.start.from_scratch else "adapter")
 
     @property
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         """The recipe with its defaults filled in."""
         plan = self.start.plan
         shape = plan.model_dump(include={"method", *defaults.METHODS[plan.method].settable})
         found = {"learning_rate": self.learning_rate, "epochs": self.epochs, "language": self.data.language}
         values = self.recipe.model_dump(mode="json") | shape | found | {"strength": self.strength}
         if self.data.replay is None:
-            del values["replay_share"]
+            values["replay_share"] = 0
         if self.recipe.select.budget is None:
             del values["select"]
         return {key: value for key, value in values.items() if value is not None}

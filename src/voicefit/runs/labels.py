@@ -4,15 +4,22 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from voicefit.audio.vad import audible
 from voicefit.corpus import Clip, Fault, Utterance, load_audio
 from voicefit.corpus.checks import CheckedCorpus
 from voicefit.corpus.checks.run import in_reading_order
 from voicefit.errors import some
 from voicefit.models import Example, SpeechModel
+from voicefit.models.typography import can_punctuate, in_own_typography
+from voicefit.progress import Progress
+from voicefit.recipe import Recipe
 from voicefit.runs.long_clips import Unaligned, divide
+from voicefit.runs.sets import RunData
 from voicefit.text import Style, restyle
+from voicefit.text.style import lack_typography
 
 _LANGUAGE_CLIPS = 12
+_PUNCTUATED_AT_ONCE_S, _MOST_PUNCTUATED = 60.0, 16
 
 
 @dataclass(frozen=True)
@@ -51,8 +58,31 @@ def in_language(corpus: CheckedCorpus, language: str | None, overrule: bool) -> 
 def restyled(corpus: CheckedCorpus, style: Style) -> CheckedCorpus:
     """Its labelled rows, in the transcript style that the model is trained in."""
     rows = [row for row in corpus.utterances if row.text is not None]
-    texts = restyle([row.text or "" for row in rows], [row.language for row in rows], style)
+    texts = [row.text or "" for row in rows]
+    plain = style == "auto" and lack_typography(texts)
+    texts = restyle(texts, [row.language for row in rows], "sentence" if plain else style)
     return replace(corpus, utterances=tuple(replace(row, text=t) for row, t in zip(rows, texts, strict=True)))
+
+
+def in_base_typography(data: RunData, base: SpeechModel, recipe: Recipe, progress: Progress) -> RunData:
+    """Labels with no commas, question marks or capitals in names would teach the model to drop its own."""
+    rows = [row for row in data.train.utterances if row.text and row.origin in data.restyled]
+    if recipe.style != "auto" or not (rows and base.can_decode and can_punctuate(base)):
+        return data
+    model, texts = base.view(recipe.window), dict[str, str]()
+    rows.sort(key=lambda row: row.duration_s or 0)
+    with progress.task("Punctuating the labels") as update:
+        while len(texts) < len(rows):
+            size = max(1, int(_PUNCTUATED_AT_ONCE_S / model.computed_s(len(load_audio(rows[len(texts)])))))
+            some_rows = rows[len(texts) : len(texts) + min(size, _MOST_PUNCTUATED)]
+            examples = [Example(audible(load_audio(row)), row.text or "", row.language) for row in some_rows]
+            for row, text in zip(some_rows, in_own_typography(model, examples), strict=True):
+                fits = not base.label_fault(text, row.language, row.duration_s or 0)
+                texts[row.id] = text if fits else row.text or ""
+            update(len(texts), len(rows))
+    labelled = tuple(replace(row, text=texts.get(row.id, row.text)) for row in data.train.utterances)
+    note = "Those transcripts take their capitals and punctuation from the base. No word is changed."
+    return replace(data, train=replace(data.train, utterances=labelled), notes=(*data.notes, note))
 
 
 def fitted(model: SpeechModel, corpus: CheckedCorpus) -> CheckedCorpus:

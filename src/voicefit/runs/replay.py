@@ -1,26 +1,27 @@
-"""General speech that the base transcribes for itself, so that training can remind it of what it knew."""
+"""General speech on which training reminds the model of what it knew: the user's own, or the built-in."""
 
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from voicefit.corpus import load_audio
+from voicefit.corpus import load_audio, read_corpus, require_clean
 from voicefit.errors import VoicefitError
 from voicefit.models import DecodeOptions, SpeechModel
 from voicefit.progress import Progress, describe_duration
-from voicefit.recipe import Recipe
+from voicefit.recipe import Recipe, defaults
 from voicefit.runs.hypotheses import recognise_with_base
 from voicefit.runs.sets import DataSet, RunData, random_part
 
 _LANGUAGE_CLIPS = 5
+_BUILT_IN = Path(__file__).parents[1] / "replay_corpus" / "replay.jsonl"
 
 
-def with_labelled_replay(
+def with_replay(
     data: RunData, base: SpeechModel, recipe: Recipe, epochs: int, progress: Progress, work: Path
 ) -> RunData:
-    """Only as much is transcribed as training will get through."""
+    """The base transcribes the user's speech: only as much as training will get through."""
     if data.replay is None:
-        return data
+        return _with_built_in(data, base, recipe) if recipe.replay_share else data
     wanted_s = recipe.replay_share * epochs * data.train.duration_s + base.max_clip_s
     part = _with_language(random_part(data.replay, wanted_s, recipe.seed), base)
     heard = recognise_with_base(base, part, progress, work)
@@ -43,6 +44,26 @@ def with_labelled_replay(
     if dropped := len(part.utterances) - len(rows):
         note += f" It leaves out {dropped:,} clips in which the base heard nothing, or looped."
     return replace(data, replay=labelled, notes=(*data.notes, note))
+
+
+def _with_built_in(data: RunData, base: SpeechModel, recipe: Recipe) -> RunData:
+    rows = []
+    if defaults.replays_built_in(recipe, base.family, data.language):
+        rows = [
+            row
+            for row in require_clean(read_corpus(_BUILT_IN))
+            if not base.label_fault(row.text or "", row.language, row.duration_s or 0)
+        ]
+    if not rows:
+        if recipe.replay_share != Recipe().replay_share:
+            raise VoicefitError(
+                "replay_share needs general speech, and the built-in speech is only for Whisper in English. "
+                "Give --replay, or leave it out."
+            )
+        return data
+    replay = DataSet("replay", "replay", tuple(rows), {row.id: row.id for row in rows})
+    note = "Training also replays voicefit's synthetic general speech, so that the model forgets less."
+    return replace(data, replay=replay, replay_is_synthetic=True, notes=(*data.notes, note))
 
 
 def _with_language(part: DataSet, base: SpeechModel) -> DataSet:

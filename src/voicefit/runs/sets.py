@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Literal
 
 from voicefit.corpus import Fault, Utterance
+from voicefit.corpus.utterance import Origin
 from voicefit.files import json_digest
 
 Use = Literal["train", "dev", "test", "retain", "replay"]
@@ -45,6 +46,8 @@ class RunData:
     warnings: tuple[Fault, ...]
     skipped: tuple[Fault, ...]
     replay: DataSet | None = None
+    replay_is_synthetic: bool = False
+    restyled: frozenset[Origin | None] = frozenset()  # the rows that came with no case or punctuation
 
     @property
     def sets(self) -> tuple[DataSet, ...]:

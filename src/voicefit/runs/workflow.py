@@ -3,23 +3,28 @@
 import gc
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from voicefit.adapted import read_adapter
 from voicefit.errors import VoicefitError
 from voicefit.files import Paths, json_digest, listed
-from voicefit.models import choose_compute
+from voicefit.models import choose_compute, load_model
 from voicefit.progress import SILENT, Progress
 from voicefit.recipe import Recipe, load_recipe
 from voicefit.recipe.settings import MACHINE_SETTINGS
 from voicefit.runs.data import prepare, read_corpora
 from voicefit.runs.directory import RunDirectory
 from voicefit.runs.job import Job
-from voicefit.runs.replay import with_labelled_replay
+from voicefit.runs.labels import in_base_typography
+from voicefit.runs.replay import with_replay
 from voicefit.runs.result import Run
 from voicefit.runs.selecting import select_from
 from voicefit.runs.sets import RunData, Use
 from voicefit.runs.start import Start
+from voicefit.store.card import base_location, read_card
 from voicefit.training import Team
 
 
@@ -31,6 +36,7 @@ def adapt(
     test: Paths = None,
     retain: Paths = None,
     replay: Paths = None,
+    from_adapter: str | Path | None = None,
     recipe: Recipe | str | Path | None = None,
     columns: Mapping[str, str] | None = None,
     channel: int | None = None,
@@ -40,6 +46,7 @@ def adapt(
 ) -> Run:
     """Trains an adapter, and says whether it helped. `settings` are recipe keys, such as `base` or `epochs`.
 
+    `from_adapter` is an adapter to continue from. The verdict is then against it.
     Called again with the same arguments, it resumes a killed run, or returns a finished one as it is.
     Under `torchrun`, every process makes this call, and all get the result.
     """
@@ -48,11 +55,13 @@ def adapt(
     if not paths["train"]:
         raise VoicefitError("There is nothing to train on. Give at least one corpus.")
     corpora = read_corpora(paths, columns, channel)
-    start = Start.of(chosen)
+    start = Start.of(chosen) if from_adapter is None else Start.continuing(chosen, Path(from_adapter))
+    chosen = start.recipe
     directory, team = RunDirectory(Path(out), overwrite), Team.join(start.compute)
     if not team.leads:
         return _follow(start, directory, team)
-    for source in (Path(chosen.base), *listed(chosen.select.target), *(corpus.path for _, corpus in corpora)):
+    models = [Path(base_location(chosen.base)), *listed(start.adapter)]
+    for source in (*models, *listed(chosen.select.target), *(corpus.path for _, corpus in corpora)):
         directory.protect(source.expanduser().resolve())
     with directory.held():
         asked = chosen.model_dump(mode="json", exclude=MACHINE_SETTINGS)
@@ -66,22 +75,19 @@ def adapt(
             corpora = [*(("train", corpus) for corpus in selected.narrowed()), *others]
         progress.say(f"Loading {chosen.base}.")
         base = start.load([u.text or "" for use, c in corpora if use == "train" for u in c.utterances])
+        if start.adapter is not None:
+            read_adapter(base, start.adapter)  # is it for this base?
         data = prepare(corpora, base, chosen, progress)
-        origin = chosen.base if start.from_scratch else base.identity.digest
         job = Job(start, data, directory, progress, team)
-        resolved = [
-            start.plan.model_dump(),
-            job.learning_rate,
-            job.epochs,
-            job.strength,
-        ]  # defaults change between releases
-        identity = json_digest([asked, resolved, origin, [(s.name, s.use, s.digest) for s in data.sets]])
-        if directory.finished(identity=identity):
+        identity = partial(_identity, start, base.identity.digest, data, asked)
+        if (record := directory.finished()) and directory.finished(identity=identity(record["settings"])):
+            _require_whole(Run(Path(out), record), start)
             progress.say(f"This run is already finished in {out}, and is left as it is.")
             team.from_leader(None)
         else:
-            directory.begin(identity)
-            job.data = with_labelled_replay(data, base, chosen, job.epochs, progress, directory.work)
+            directory.begin(json_digest([identity(job.settings), metadata.version("voicefit")]))
+            job.data = with_replay(data, base, chosen, job.epochs, progress, directory.work)
+            job.data = in_base_typography(job.data, base, chosen, progress)
             team.from_leader((job.data, start.compute.precision, base.identity.digest))
             job.record_data(selected)
             adapted = job.attach(base)
@@ -90,7 +96,7 @@ def adapt(
             history = job.train(adapted)
             del adapted
             gc.collect()
-            directory.finish({"identity": identity, "recipe": asked, **job.conclude(history)})
+            directory.finish({"identity": identity(job.settings), "recipe": asked, **job.conclude(history)})
         return Run(Path(out), team.from_leader(RunDirectory(Path(out), overwrite=False).finished() or {}))
 
 
@@ -99,6 +105,31 @@ def by_use(
 ) -> dict[Use, list[Path]]:
     given: dict[Use, Paths] = {"train": train, "dev": dev, "test": test, "retain": retain, "replay": replay}
     return {use: listed(paths) for use, paths in given.items()}
+
+
+def _identity(
+    start: Start, weights: str, data: RunData, asked: Mapping[str, Any], settings: Mapping[str, Any]
+) -> str:
+    """Of all that a run was made from. `settings` are its own, since defaults change between releases."""
+    resolved = [
+        start.plan.model_dump(),
+        settings["learning_rate"],
+        settings["epochs"],
+        settings.get("strength"),
+    ]
+    origin = start.recipe.base if start.from_scratch else weights
+    sets = [(each.name, each.use, each.digest) for each in data.sets]
+    return json_digest([asked, resolved, [origin, start.card.files] if start.card else origin, sets])
+
+
+def _require_whole(run: Run, start: Start) -> None:
+    try:
+        if start.from_scratch:
+            load_model(str(run.adapter), start.compute)
+        else:
+            read_card(run.adapter)
+    except VoicefitError as error:
+        raise VoicefitError(f"{error}\nTo train it again, add --overwrite.") from error
 
 
 def _follow(start: Start, directory: RunDirectory, team: Team) -> Run:

@@ -29,6 +29,10 @@ class BaseIdentity(Settings):
         path = PurePath(self.name)
         return f"{_LOCAL}{path.name}-{self.digest[:8]}" if path.is_absolute() else self.name
 
+    def or_moved_to(self, base: str | Path | None) -> tuple[str, str | None]:
+        """The name and revision to load: these, unless the user gives another place."""
+        return (self.name, self.revision) if base in (None, self.name) else (str(base), None)
+
 
 def note_location(name: str, location: str) -> None:
     """Lets `base_location` find a base by its public name, on this machine."""
@@ -79,6 +83,10 @@ class Card(Settings):
 
 def write_card(folder: Path, card: Card) -> None:
     write_json(folder / CARD_FILE, card.model_dump(mode="json"))
+
+
+def record_verdict(folder: Path, verdict: str | None) -> None:
+    write_card(folder, read_card(folder).model_copy(update={"verdict": verdict}))
 
 
 def read_card(folder: Path) -> Card:

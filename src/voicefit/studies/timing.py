@@ -18,6 +18,7 @@ from voicefit.files import write_json
 from voicefit.models import DecodeOptions, Example, SpeechModel
 from voicefit.recipe import defaults, load_recipe
 from voicefit.runs.start import Start
+from voicefit.runs.strength import TRIED
 from voicefit.studies.running import ESTIMATES
 from voicefit.studies.source import Data
 from voicefit.training.gradients import Accumulator
@@ -64,8 +65,12 @@ class Timer:
 
         shape = (recipe.base, start.plan, recipe.window, start.compute, data.train)
         pace: float = self._once(shape, partial(self._training_pace, start, train))
-        decoded_s = min(epochs, MOST_EVALUATIONS) * dev_s + test_s
-        trained_s = epochs * clips * train.mean_s * (1 + recipe.replay_share * bool(data.replay))
+        decoded_s = (
+            min(epochs, MOST_EVALUATIONS) + (0 if recipe.strength else len(TRIED) - 1)
+        ) * dev_s + test_s
+        language = recipe.language or train.sample[0].language or "en"
+        replays = bool(data.replay) or defaults.replays_built_in(recipe, start.family, language)
+        trained_s = epochs * clips * train.mean_s * (1 + recipe.replay_share * replays)
         seconds = pace * (trained_s + _DECODING_SHARE * decoded_s)
         if (
             repr(first := (recipe.base, data)) not in self._known

@@ -1,12 +1,15 @@
 """Training labels in the style the model already writes, so that it learns voices and not typography."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Literal, get_args
 
 import regex
+from rapidfuzz.distance import Levenshtein
 
 from voicefit.errors import unknown
-from voicefit.text.normalize import lower_case
+from voicefit.text.normalize import lower_case, normalizer
+from voicefit.text.scripts import split_words
 
 Style = Literal["auto", "keep", "sentence"]
 _Kind = Literal["capitals", "lower", "written", "uncased"]
@@ -21,10 +24,16 @@ _SENTENCE_START = regex.compile(
 )
 _ENGLISH_I = regex.compile(r"(?<![\w'’.-])i(?![\w-]|\.\w)")
 _OPEN_END = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\d]\p{M}*['’]?$", regex.REVERSE)
+_LAST_MARK = regex.compile(r"[\p{Term}…]$")
+_SENTENCE_END = regex.compile(r"[\p{STerm}…]\p{P}*$")
+_ANY_MARK = regex.compile(r"[\p{Term}…](?!\d)")
+_FIRST_LETTER = regex.compile(r"^(ij|\p{L})")
+_COUNTED = {"commas": ",،、，", "full_stops": ".。।۔", "question_marks": "?؟？"}
 
 _PHRASE_WORDS = 3  # this many words in capitals are not an acronym
 _MANY_ROWS = 20
 _STRAY_SHARE = 0.25  # of the written rows; fewer lower-case rows than this are fragments of their sentences
+_RARE_SHARE = 0.1  # of the rows; a corpus that has marks, or capitals, in fewer was typed without them
 
 
 def restyle(texts: Sequence[str], languages: Sequence[str | None], style: Style = "auto") -> list[str]:
@@ -48,6 +57,90 @@ def restyle(texts: Sequence[str], languages: Sequence[str | None], style: Style 
         _sentence(text, (language or "en").lower(), kind == "capitals") if text in chosen else text
         for text, language, kind in zip(texts, languages, kinds, strict=True)
     ]
+
+
+def lack_typography(texts: Sequence[str]) -> bool:
+    """Whether a corpus is typed with no punctuation, or with no capitals in a script that has them."""
+    spoken = [text for text in texts if text]
+    cased = [text for text in spoken if is_cased(text)]
+    return any(
+        len(rows) >= _MANY_ROWS and sum(bool(sign.search(row)) for row in rows) < _RARE_SHARE * len(rows)
+        for rows, sign in ((spoken, _ANY_MARK), (cased, _UPPER))
+    )
+
+
+def is_cased(text: str) -> bool:
+    return _kind(text) != "uncased"
+
+
+def capitalized(word: str, language: str | None) -> str:
+    code = (language or "en").lower()
+
+    def capital(letter: "regex.Match[str]") -> str:
+        if letter[0] == "ij" and code.startswith(("nl", "dutch")):
+            return "IJ"
+        return str((letter[0].replace("i", "İ") if _is_turkish(code) else letter[0]).title())
+
+    return str(_FIRST_LETTER.sub(capital, word))
+
+
+def with_typography_of(model: str, text: str, language: str | None) -> str:
+    """`text` with the capitals and closing marks of `model`, a transcript of the same speech. No word changes.
+
+    Nothing is taken away, but a last full stop may become another mark.
+    """
+    normalized = normalizer("default")
+    words, theirs = split_words(text), split_words(model)
+    styled = list(words)
+    for block in Levenshtein.opcodes(list(map(normalized, words)), list(map(normalized, theirs))):
+        if block.tag in ("equal", "replace"):
+            for index, other in enumerate(theirs[block.dest_start : block.dest_end], block.src_start):
+                if (
+                    block.tag == "equal"
+                    and other[0].istitle()
+                    and not _starts_sentence(theirs, index - block.src_start + block.dest_start)
+                ):
+                    styled[index] = capitalized(words[index], language)
+                if (
+                    (mark := _LAST_MARK.search(other))
+                    and words[index][-1].isalnum()
+                    and index < len(words) - 1
+                ):
+                    styled[index] += mark[0]
+    for index in range(1, len(words)):
+        if styled[index - 1] != words[index - 1] and _starts_sentence(styled, index):
+            styled[index] = capitalized(styled[index], language)
+    if words and (last := _SENTENCE_END.search(model)) and (text.endswith(".") or not is_cased(text)):
+        styled[-1] = _LAST_MARK.sub("", styled[-1]) + last[0][0].replace("…", ".")
+    pieces, end = [], 0
+    for word, new in zip(words, styled, strict=True):
+        start = text.index(word, end)
+        pieces += [text[end:start], new]
+        end = start + len(word)
+    result = "".join(pieces)
+    return result if split_words(normalized(result)) == split_words(normalized(text)) else text
+
+
+def count_marks(texts: Iterable[str]) -> dict[str, int]:
+    """Commas, full stops, question marks and inner capitals: those that begin no sentence, and are not "I"."""
+    counts = dict.fromkeys([*_COUNTED, "inner_capitals"], 0)
+    for text in texts:
+        marks = _ANY_MARK.findall(text)
+        for name, signs in _COUNTED.items():
+            counts[name] += sum(mark in signs for mark in marks)
+        counts["inner_capitals"] += sum(
+            word[0].istitle() and bool(_LOWER.match(word, 1)) and not _SENTENCE_END.search(before)
+            for before, word in pairwise(text.split())
+        )
+    return counts
+
+
+def _starts_sentence(words: Sequence[str], index: int) -> bool:
+    return index == 0 or bool(_SENTENCE_END.search(words[index - 1]))
+
+
+def _is_turkish(language: str) -> bool:
+    return language.startswith(("tr", "tur", "az"))
 
 
 def _kind(text: str) -> _Kind:
@@ -79,17 +172,10 @@ def _by_convention(texts: Sequence[str], kinds: Sequence[_Kind], kind: _Kind) ->
 
 
 def _sentence(text: str, language: str, capitals: bool) -> str:
-    turkish = language.startswith(("tr", "tur", "az"))
-
-    def capitalize(start: "regex.Match[str]") -> str:
-        if start[2] == "ij" and language.startswith(("nl", "dutch")):
-            return f"{start[1]}IJ"
-        return f"{start[1]}{(start[2].replace('i', 'İ') if turkish else start[2]).title()}"
-
     text = text.strip()
     if capitals:
-        text = lower_case(text.replace("I", "ı") if turkish else text)
+        text = lower_case(text.replace("I", "ı") if _is_turkish(language) else text)
     if language.startswith("en"):
         text = _ENGLISH_I.sub("I", text)
-    text = _SENTENCE_START.sub(capitalize, text)
+    text = _SENTENCE_START.sub(lambda start: start[1] + capitalized(start[2], language), text)
     return text + "." if _OPEN_END.match(text) else text

@@ -1,6 +1,6 @@
 """What each step trains on. All of it follows from the seed and the step, so a run can resume anywhere."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from voicefit.audio import SAMPLE_RATE, Samples
 from voicefit.audio.activity import audible
-from voicefit.audio.augment import add_noise, augment, spec_mask
+from voicefit.audio.augment import Augmentation, add_noise, augment, spec_mask
 from voicefit.corpus import Utterance, load_audio
 from voicefit.models import Example, SpeechModel
 from voicefit.recipe import Recipe, defaults
@@ -19,6 +19,10 @@ _CACHE_BYTES = 2**29
 _MOST_JOINED = 5
 _LONGEST_GAP_S = 0.6
 _NOISE_CHANCE = 0.25  # that a batch also holds a clip of noise with no words
+# Synthetic speech is too clean to stand for real speech, so each hearing has a room, noise and level of its own.
+_ROOMS = Augmentation(speed=0.7, reverb=0.5, reverb_rt60_s=(0.1, 0.6), noise=1, noise_snr_db=(10, 45))
+_LEVELS_DB = (-16.0, 2.0)
+_REPLAY_JOIN_CHANCE = 0.5
 
 
 class Batches:
@@ -29,7 +33,9 @@ class Batches:
         recipe: Recipe,
         epochs: int,
         replayed: Sequence[Utterance] = (),
+        replay_is_synthetic: bool = False,
     ) -> None:
+        self._replay_is_synthetic = replay_is_synthetic
         self._utterances, self._model, self._recipe = [*utterances, *replayed], model, recipe
         self._durations_s = np.array([utterance.duration_s for utterance in utterances], float)
         self.steps_per_epoch = defaults.steps_per_epoch(recipe, len(utterances))
@@ -66,20 +72,31 @@ class Batches:
         if recipe.augment.spec:
             seeds = rng.integers(2**32, size=len(examples))
             examples = [replace(e, mask=partial(self._mask, s)) for e, s in zip(examples, seeds, strict=True)]
-        return [*examples, *self._replayed(recipe.replay_share * self.duration_s(step), rng)]
+        return examples
 
-    def _example(self, index: int) -> Example:
-        utterance = self._utterances[index]
-        return Example(self._samples(index), utterance.text or "", utterance.language)
-
-    def _replayed(self, wanted_s: float, rng: np.random.Generator) -> Iterator[Example]:
-        """That much on average: the clip that would pass it is taken by chance."""
+    def replayed(self, step: int) -> list[Example]:
+        """`replay_share` of the step's audio on average: the clip that would pass that is taken by chance."""
+        rng, examples = np.random.default_rng([self._recipe.seed, 3, step]), []
+        wanted_s = self._recipe.replay_share * self.duration_s(step)
         while wanted_s > 0 and len(self._utterances) > len(self._durations_s):
             index = int(rng.integers(len(self._durations_s), len(self._utterances)))
             duration_s = self._utterances[index].duration_s or wanted_s
             if rng.random() < wanted_s / duration_s:
-                yield self._example(index)
+                examples.append(self._example(index))
             wanted_s -= duration_s
+        if not (examples and self._replay_is_synthetic):
+            return examples
+        if rng.random() < _REPLAY_JOIN_CHANCE:
+            examples = self._joined(examples, rng)
+        return [self._in_a_room(example, rng) for example in examples]
+
+    def _in_a_room(self, example: Example, rng: np.random.Generator) -> Example:
+        samples = augment(example.samples, _ROOMS, rng, int(self._model.max_clip_s * SAMPLE_RATE))
+        return replace(example, samples=samples * np.float32(10 ** (rng.uniform(*_LEVELS_DB) / 20)))
+
+    def _example(self, index: int) -> Example:
+        utterance = self._utterances[index]
+        return Example(self._samples(index), utterance.text or "", utterance.language)
 
     def _mask(self, seed: int, bins: int, frames: int) -> np.typing.NDArray[np.bool_]:
         return spec_mask(bins, frames, self._recipe.augment, np.random.default_rng(seed))

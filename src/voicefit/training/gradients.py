@@ -1,29 +1,34 @@
 """One batch's gradient, in as many pieces as memory needs."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import cast
 
 import torch
+from torch import Tensor
 
 from voicefit.errors import VoicefitError
-from voicefit.models import Example, SpeechModel
+from voicefit.models import Example, SpeechModel, TokenModel
 from voicefit.recipe import Recipe
 from voicefit.training.team import ALONE, Team
 
 # Larger pieces are no faster on a processor, where running out of memory means being killed.
 _CPU_BYTES, _CPU_S = 3 * 2**30, 72.0
+_DISTILLATION_WEIGHT = 2.0  # of a replayed token's divergence from the teacher, against a label's loss
 
 
 def _is_out_of_memory(error: Exception) -> bool:
-    said = re.search("out of memory|not enough memory|allocate memory", str(error))
+    said = re.search("out of memory|not enough memory|allocate memory|Invalid buffer size", str(error))
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or said is not None
 
 
 class Accumulator:
     """Every label counts the same however the batch is divided, so the pieces' size changes no result."""
 
-    def __init__(self, model: SpeechModel, recipe: Recipe, team: Team = ALONE) -> None:
-        self._team, self.peak_bytes = team, 0
+    def __init__(
+        self, model: SpeechModel, recipe: Recipe, team: Team = ALONE, teacher: TokenModel | None = None
+    ) -> None:
+        self._team, self._teacher, self.peak_bytes = team, teacher, 0
         self._model, self._may_checkpoint = model, recipe.activation_checkpointing is not False
         room = model.compute.memory_bytes() / 4
         if model.compute.device.type == "cpu":
@@ -40,25 +45,40 @@ class Accumulator:
             self.checkpointing = True
             self._model.checkpoint_activations()
 
-    def backward(self, examples: Sequence[Example]) -> float:
+    def backward(self, examples: Sequence[Example], replayed: Sequence[Example] = ()) -> float:
         """Leaves the gradient of the mean loss per label on the weights, and returns that loss: this member's part."""
+        if self._teacher is None:
+            examples, replayed = [*examples, *replayed], ()
         labels = sum(self._model.label_count(example.text, example.language) for example in examples)
         if not (share := self._team.share(examples)):
             self._model.derived_tensors()  # from the weights of this step, as the other members will
         while True:
-            pieces = list(self._pieces(share))
+            pieces = [(self._model.loss, piece) for piece in self._pieces(share)]
+            pieces += [(self._divergence, piece) for piece in self._pieces(self._team.share(replayed))]
             try:
-                return sum(self._backward(piece, labels) for piece in pieces)
+                return sum(self._backward(loss, piece, labels) for loss, piece in pieces)
             except (RuntimeError, MemoryError) as error:
                 if not _is_out_of_memory(error):
                     raise
             self._model.network.zero_grad()
-            self._shrink(pieces)
+            self._shrink([piece for _, piece in pieces])
 
-    def _backward(self, piece: Sequence[Example], labels: int) -> float:
-        loss = self._model.loss(piece).sum() / labels
-        self.peak_bytes = max(self.peak_bytes, self._model.compute.used_bytes())
-        loss.backward()
+    def _divergence(self, examples: Sequence[Example]) -> Tensor:
+        """From the teacher's predictions. They hold its doubts too, which a transcript does not."""
+        with torch.no_grad():
+            target = cast(TokenModel, self._teacher).label_logits(examples).log_softmax(-1)
+        own = cast(TokenModel, self._model).label_logits(examples).log_softmax(-1)
+        return _DISTILLATION_WEIGHT * torch.nn.functional.kl_div(
+            own, target, reduction="sum", log_target=True
+        )
+
+    def _backward(
+        self, loss_of: Callable[[Sequence[Example]], Tensor], piece: Sequence[Example], labels: int
+    ) -> float:
+        with self._model.compute.in_use():
+            loss = loss_of(piece).sum() / labels
+            self.peak_bytes = max(self.peak_bytes, self._model.compute.used_bytes())
+            loss.backward()
         self.peak_bytes = max(self.peak_bytes, self._model.compute.used_bytes())
         return loss.item()
 

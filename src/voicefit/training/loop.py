@@ -10,8 +10,9 @@ import torch
 
 from voicefit.adapted import Adapted
 from voicefit.errors import VoicefitError, some
+from voicefit.models import TokenModel
 from voicefit.progress import SILENT, Progress, describe_duration
-from voicefit.recipe import Recipe, defaults
+from voicefit.recipe import Recipe
 from voicefit.scoring import ErrorCounts
 from voicefit.training.batches import Batches
 from voicefit.training.gradients import Accumulator
@@ -33,18 +34,19 @@ def train(
     checkpoint: Path | None = None,
     progress: Progress = SILENT,
     team: Team = ALONE,
+    teacher: TokenModel | None = None,
 ) -> History:
-    """Trains in place and leaves the chosen weights on, at their strength. Resumes from any `checkpoint`.
+    """Trains in place and leaves the chosen weights on, at full strength. Resumes from any `checkpoint`.
 
     `evaluate(step)` gives the development errors of the weights as they are. Only the team's leader is asked.
+    On replayed speech the model learns the `teacher`'s predictions or, with none, the transcripts.
     """
     model, weights = adapted.model, adapted.trainable()
-    strength = defaults.strength(recipe, adapted.plan, model.family)
     optimizer = torch.optim.AdamW(
         weights.values(), learning_rate, betas=(0.9, 0.98), weight_decay=recipe.weight_decay, fused=True
     )
     model.compute.reuse_freed_memory()
-    accumulator = Accumulator(model, recipe, team)
+    accumulator = Accumulator(model, recipe, team, teacher)
     state = TrainingState(adapted, optimizer, accumulator)
     if checkpoint is not None and checkpoint.exists():
         state.load(checkpoint)
@@ -62,9 +64,8 @@ def train(
             step = history.step + 1
             torch.manual_seed(int(np.random.default_rng([recipe.seed, 2, step, team.rank]).integers(2**32)))
             model.set_training(True)
-            loss = team.add_gradients(
-                list(weights.values()), accumulator.backward(batches.examples(step - 1))
-            )
+            own_loss = accumulator.backward(batches.examples(step - 1), batches.replayed(step - 1))
+            loss = team.add_gradients(list(weights.values()), own_loss)
             team.average(list(model.trained_buffers().values()))
             for method in adapted.methods:
                 if (penalty := method.penalty()) is not None:
@@ -100,15 +101,13 @@ def train(
                 continue
             model.refresh()  # nothing stale is held here, so this is where a run can be saved and resumed
             if step in evaluations:
-                with state.scaled(strength):
-                    errors = evaluate(step) if evaluate and team.leads else None
+                errors = evaluate(step) if evaluate and team.leads else None
                 _choose(state, adapted, recipe, team.from_leader(errors))
             if team.leads and checkpoint is not None and (step in evaluations or time.monotonic() > save_at):
                 saving = time.monotonic()
                 state.save(checkpoint)
                 save_at = time.monotonic() + max(_SAVE_EVERY_S, 20 * (time.monotonic() - saving))
     state.return_to_chosen()
-    adapted.scale(strength)
     return history
 
 

@@ -1,8 +1,7 @@
 """Everything that a killed run needs to go on exactly as it would have, in one file."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -37,15 +36,6 @@ class TrainingState:
     def choose_current(self) -> None:
         self._chosen = self._copy()
         self.history.chosen_step = self.history.step
-
-    @contextmanager
-    def scaled(self, strength: float) -> Iterator[None]:
-        """The weights as they would be saved, for a while."""
-        trained = self._copy() if strength != 1 else None
-        self._adapted.scale(strength)
-        yield
-        if trained is not None:
-            self._set_weights(trained)
 
     def return_to_chosen(self) -> None:
         self._set_weights(self._chosen)

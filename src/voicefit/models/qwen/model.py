@@ -7,13 +7,12 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 from transformers import Qwen3ASRForConditionalGeneration, Qwen3ASRProcessor
 
 from voicefit.audio import SAMPLE_RATE, Samples
 from voicefit.errors import VoicefitError
-from voicefit.models.base import Decoded, DecodeOptions, Example, SpeechModel, find_sites
+from voicefit.models.base import Decoded, DecodeOptions, Example, SpeechModel, find_sites, label_losses
 from voicefit.models.checkpoints import Checkpoint
 from voicefit.models.compute import Compute, inference
 from voicefit.models.qwen.decoder import Reply
@@ -123,10 +122,13 @@ class Qwen3ASR(SpeechModel):
         embed_audio(self.network, self._extractor, examples, self.compute)
 
     def loss(self, examples: Sequence[Example]) -> Tensor:
+        replies = (self.tokens.reply(example.text, example.language) for example in examples)
+        return label_losses(self.label_logits(examples), [reply[-count:] for reply, count in replies])
+
+    def label_logits(self, examples: Sequence[Example]) -> Tensor:
         replies, counts = zip(*(self.tokens.reply(e.text, e.language) for e in examples), strict=True)
         audio = embed_audio(self.network, self._extractor, examples, self.compute)
         rows = [self._prompt(clip, reply[:-1]) for clip, reply in zip(audio, replies, strict=True)]
-        labels = [token for reply, count in zip(replies, counts, strict=True) for token in reply[-count:]]
         with self.compute.autocast():
             # Padding on the right needs no mask, since no token sees a later one, and moves no position.
             inputs = pad_sequence(rows, batch_first=True)
@@ -134,9 +136,8 @@ class Qwen3ASR(SpeechModel):
                 inputs_embeds=inputs, use_cache=False
             ).last_hidden_state
             labelled = [own[: len(row)][-n:] for own, row, n in zip(hidden, rows, counts, strict=True)]
-            logits = self.network.lm_head(torch.cat(labelled))
-        losses = cross_entropy(logits.float(), torch.tensor(labels, device=logits.device), reduction="none")
-        return torch.stack([own.sum() for own in losses.split(counts)])
+            logits: Tensor = self.network.lm_head(torch.cat(labelled))
+        return logits.float()
 
     @inference
     def decode(self, clips: Sequence[Samples], options: DecodeOptions) -> list[Decoded]:

@@ -6,13 +6,20 @@ from typing import Any, Self, cast
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration, WhisperTokenizer
 
 from voicefit.audio import Samples
 from voicefit.models import few_rows
-from voicefit.models.base import Decoded, DecodeOptions, DecodeRequest, Example, SpeechModel, find_sites
+from voicefit.models.base import (
+    Decoded,
+    DecodeOptions,
+    DecodeRequest,
+    Example,
+    SpeechModel,
+    find_sites,
+    label_losses,
+)
 from voicefit.models.checkpoints import Checkpoint
 from voicefit.models.compute import Compute, inference, sent
 from voicefit.models.weights import freeze, identify, load_network, reading
@@ -133,23 +140,22 @@ class Whisper(SpeechModel):
         self._encode(examples)
 
     def loss(self, examples: Sequence[Example]) -> Tensor:
+        labels = [[*self.tokens.encode(example.text), self.tokens.end] for example in examples]
+        return label_losses(self.label_logits(examples), labels)
+
+    def label_logits(self, examples: Sequence[Example]) -> Tensor:
         device, decoder = self.compute.device, self.network.model.decoder
         prompts = [self.tokens.prompt(example.language) for example in examples]
-        labels = [self.tokens.encode(example.text) for example in examples]
-        rows = [torch.tensor(prompt + label) for prompt, label in zip(prompts, labels, strict=True)]
-        targets = [torch.tensor([*label, self.tokens.end]) for label in labels]
-        padded = pad_sequence(targets, batch_first=True, padding_value=-1)
-        labelled = padded >= 0  # by length: the padding token is also the end token
+        rows = [torch.tensor(p + self.tokens.encode(e.text)) for p, e in zip(prompts, examples, strict=True)]
+        inputs = pad_sequence(rows, batch_first=True)
+        positions, lengths = torch.arange(inputs.shape[1]), torch.tensor([len(row) for row in rows])
+        labelled = (positions >= len(prompts[0]) - 1) & (positions < lengths[:, None])
         places = sent(labelled.flatten().nonzero()[:, 0], device)
         encoded = self._encode(examples)
         with self.compute.autocast():
-            inputs = sent(pad_sequence(rows, batch_first=True), device)
-            hidden, _ = run_decoder(decoder, inputs, audio_keys(decoder, encoded), encoded.bias)
-            logits = self.network.proj_out(
-                hidden[:, len(prompts[0]) - 1 :].flatten(0, 1).index_select(0, places)
-            )
-        losses = cross_entropy(logits.float(), sent(padded[labelled], device), reduction="none")
-        return losses.new_zeros(padded.numel()).index_copy(0, places, losses).view(padded.shape).sum(1)
+            hidden, _ = run_decoder(decoder, sent(inputs, device), audio_keys(decoder, encoded), encoded.bias)
+            logits: Tensor = self.network.proj_out(hidden.flatten(0, 1).index_select(0, places))
+        return logits.float()
 
     @inference
     def decode(self, clips: Sequence[Samples], options: DecodeOptions) -> list[Decoded]:

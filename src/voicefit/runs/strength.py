@@ -1,0 +1,81 @@
+"""How much of its trained change an adapter keeps: chosen on development data, or changed afterwards."""
+
+import math
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from voicefit.adapted import load_adapter, save_adapter
+from voicefit.errors import VoicefitError
+from voicefit.files import atomic_folder
+from voicefit.models import choose_compute, load_model
+from voicefit.runs.result import MOSTLY_WRONG
+from voicefit.scoring import Score
+from voicefit.store.card import CARD_FILE, read_card, record_verdict
+
+TRIED = (0.4, 0.6, 0.8, 1.0)
+_STEPS = np.linspace(TRIED[0], TRIED[-1], 13)  # of 0.05
+_MOST_GIVEN_UP = 0.04  # of the gain. On a small set, far more than this would pass for noise
+_EVEN_EVIDENCE = 300  # words, or characters, at which the measured curve counts as much as the usual strength
+
+
+def choose_strength(base: Score, tried: Mapping[float, Score], usual: float) -> float:
+    """The lowest strength whose errors are within noise of the fewest, drawn towards `usual` on a small set.
+
+    Where most words are still wrong, errors fall all the way to 1, so that is the usual strength there.
+    """
+
+    def errors(score: Score) -> list[int]:
+        """No more than the clip has words, or one loop would outweigh all the rest."""
+        return [min(each.counts.errors, max(1, each.counts.length)) for each in score.utterances]
+
+    by_clip = np.array([errors(score) for score in tried.values()])
+    curve = np.interp(_STEPS, list(tried), by_clip.sum(1))
+    noise = math.sqrt(np.square(np.diff(by_clip, axis=0)).sum(1).mean())  # between neighbouring strengths
+    gain = max(0.0, sum(errors(base)) - curve.min())
+    lowest = _STEPS[np.argmax(curve <= curve.min() + min(noise, _MOST_GIVEN_UP * gain) + 1e-9)]
+    trust = base.counts.length / (base.counts.length + _EVEN_EVIDENCE)
+    if gain and curve.min() > MOSTLY_WRONG * base.counts.length:
+        usual = 1.0
+    return round(20 * float(trust * lowest + (1 - trust) * usual)) / 20
+
+
+def rescale(
+    adapter: str | Path,
+    strength: float,
+    out: str | Path,
+    *,
+    base: str | Path | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Writes the same adapter at another strength, with no training. `base` is where its base is, if it has moved."""
+    adapter, out = Path(adapter), Path(out)
+    if not 0 < strength <= 1:
+        raise VoicefitError(f"A strength of {strength:g} is out of range. Give one above 0, and up to 1.")
+    card = read_card(adapter)
+    _require_free(out, adapter, overwrite)
+    name, revision = card.base.or_moved_to(base)
+    adapted, _ = load_adapter(load_model(name, choose_compute("cpu", "fp32"), revision), adapter)
+    if not adapted.can_scale:
+        raise VoicefitError(f"{adapter} has weights that its base lacks, so it has no other strength.")
+    adapted.scale(strength / card.strength)
+    with atomic_folder(out) as scratch:
+        recipe = card.recipe | {"strength": strength}
+        save_adapter(adapted, scratch, card.language, recipe, card.data_digest, strength)
+        record_verdict(scratch, card.verdict if strength == card.strength else None)
+        if out.exists():
+            shutil.rmtree(out)
+    return out
+
+
+def _require_free(out: Path, adapter: Path, overwrite: bool) -> None:
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
+    if out.samefile(adapter) or (out.resolve().parent / "run.json").exists():
+        raise VoicefitError(f"{out} is the adapter itself, or a run's own. Choose another --out.")
+    if not overwrite:
+        raise VoicefitError(f"{out} exists. Choose another --out, or pass --overwrite to replace it.")
+    if {path.name for path in out.iterdir()} - {CARD_FILE, *read_card(out).files}:
+        raise VoicefitError(f"{out} holds files that are not an adapter's. Choose another --out.")
