@@ -103,7 +103,7 @@ def main() -> None:
         model = load_adapter(base, run / "adapter")[0].model
         for name, weight in model.network.named_parameters():
             if "lora_B" in name:
-                weight *= (encoder if model.part_of(name) == "encoder" else decoder) / card.recipe["strength"]
+                weight *= (encoder if model.part_of(name) == "encoder" else decoder) / card.strength
         found = {
             name: errors(model if encoder or decoder else base, rows, known, style)
             for name, rows in sets.items()

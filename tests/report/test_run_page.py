@@ -171,3 +171,27 @@ def test_a_small_change_never_reads_as_none():
 def test_a_long_name_keeps_both_ends():
     assert shorten("recordings/2024/speaker-17", 11) == "recor…er-17"
     assert shorten("一二三四五六七八九十", 9) == "一二…九十"
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ("/home/Anna Berg/a.wav is also /data/b c/d.wav, row 3", "a.wav is also d.wav, row 3"),
+        (r"No file 'C:\Users\anna\a.wav'. See ~/x/y.csv.", "No file 'a.wav'. See y.csv."),
+        ("/tmp/a.wav holds 30 kB/s and/or more", "a.wav holds 30 kB/s and/or more"),
+        ("openai/whisper-tiny, anna/002.wav, yes / no", "openai/whisper-tiny, anna/002.wav, yes / no"),
+    ],
+)
+def test_absolute_paths_are_cut_to_their_names(said, shown):
+    assert text(section(page(summary(ending("better"), notes=[said])), "data")) == f"Data {shown}"
+
+
+def test_raw_text_marks_and_caveats_are_shown():
+    tree = page(
+        summary(result([("Where, Anna?", "Wear, Anna?", "Where, Anna?")] * 6), caveats=["<b>Mind</b>"])
+    )
+    assert "Said Where, Anna? Base Wear, Anna?".replace(" ", "") in text(section(tree, "examples")).replace(
+        " ", ""
+    )
+    assert [text(cell) for cell in section(tree, "text").iter("td")][:5] == ["Reference", "6", "0", "6", "6"]
+    assert "<b>Mind</b>" in text(section(tree, "verdict"))
