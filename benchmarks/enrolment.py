@@ -1,15 +1,15 @@
-"""Enrols one speaker's corpus through a real server's API, trains, and scores the base and the live adapter.
+"""Enrols one speaker through a real server's API with few sentences, and counts how often a version goes live.
 
-    python benchmarks/enrolment.py
-    python benchmarks/enrolment.py --minutes 5
+    python benchmarks/enrolment.py --out runs/enrolment
 
-The server never sees the test corpus before training. It exits 1 unless an adapter went live and is better on it.
+Each seed draws its own sentences, and seeds the training. The server never sees the test corpus. The same command
+resumes. It exits 1 if a version that went live is significantly worse than the base on the test corpus.
 """
 
 import argparse
 import json
+import random
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,12 +18,12 @@ from typing import Any
 import httpx2
 from measuring import DATA, serving
 
-from voicefit.corpus import Utterance, load_audio, read_corpus, require_clean, with_duration
-from voicefit.scoring import Reference, Score, compare, score_system
+import voicefit
+from voicefit.corpus import Utterance, load_audio, read_corpus, require_clean
+from voicefit.files import read_text, write_json, write_text
+from voicefit.serve.enrolment.prompts import sentence_key
 from voicefit.serve.enrolment.sound import as_wav
-
-NAME = "speaker"
-OWN = f"/v1/speakers/{NAME}"
+from voicefit.store.library import Library
 
 
 def answer(reply: httpx2.Response) -> dict[str, Any]:
@@ -32,96 +32,90 @@ def answer(reply: httpx2.Response) -> dict[str, Any]:
     return reply.json()
 
 
-def clips_of(corpus: Path, minutes: float | None) -> list[Utterance]:
-    clips, total_s = [], 0.0
-    for clip in map(with_duration, require_clean(read_corpus(corpus))):
-        if minutes is not None and total_s >= 60 * minutes:
-            break
-        clips.append(clip)
-        total_s += clip.duration_s or 0
-    return clips
+def drawn(corpus: Path, sentences: int, seed: int) -> list[Utterance]:
+    distinct = {sentence_key(clip.text or ""): clip for clip in require_clean(read_corpus(corpus))}
+    return random.Random(f"{sentences}-{seed}").sample(list(distinct.values()), sentences)
 
 
-def upload(clip: Utterance) -> dict[str, bytes]:
-    return {"file": as_wav(load_audio(clip))}
-
-
-def enrol(http: httpx2.Client, clips: Sequence[Utterance]) -> list[str]:
-    """With the speaker's own token from here on. Returns why any clip was refused."""
-    token = answer(http.post("/v1/speakers", json={"name": NAME, "language": clips[0].language or "auto"}))[
-        "token"
-    ]
-    http.headers["Authorization"] = f"Bearer {token}"
-    answer(http.put(f"{OWN}/consent", json={"agreed": True}))
-    refused = []
-    for clip in clips:
-        reply = http.post(f"{OWN}/recordings", files=upload(clip), data={"text": clip.text})
-        if not reply.is_success:
-            refused.append(f"{clip.id}: {reply.json()['error']['message']}")
-    return refused
-
-
-def train(http: httpx2.Client) -> dict[str, Any]:
-    person, shown = answer(http.post(f"{OWN}/training")), None
-    while training := person["training"]:
-        if (standing := f"{training['stage']} {round(training['done'] or 0, 1):.0%}") != shown:
-            print(shown := standing, file=sys.stderr)
+def trained(http: httpx2.Client, name: str, clips: Sequence[Utterance]) -> dict[str, Any]:
+    """The person's state once their training has ended. Each step can be repeated."""
+    own = f"/v1/speakers/{name}"
+    if not http.get(own).is_success:
+        answer(http.post("/v1/speakers", json={"name": name, "language": clips[0].language or "auto"}))
+    person = answer(http.put(f"{own}/consent", json={"agreed": True}))
+    if not person["training"] and not person["nothing_new"]:
+        for clip in clips:
+            answer(
+                http.post(
+                    f"{own}/recordings", files={"file": as_wav(load_audio(clip))}, data={"text": clip.text}
+                )
+            )
+        person = answer(http.post(f"{own}/training"))
+    while person["training"]:
         time.sleep(2)
-        person = answer(http.get(OWN))
+        person = answer(http.get(own))
     if person["result"]["error"]:
         sys.exit(person["result"]["error"])
     return person
 
 
-def scored(http: httpx2.Client, model: str, clips: Sequence[Utterance], language: str | None) -> Score:
-    fields = {"model": model} | ({"language": language} if language else {})
-    heard = {
-        clip.id: answer(http.post("/v1/audio/transcriptions", files=upload(clip), data=fields))["text"]
-        for clip in clips
+def transcripts(test: Path, out: Path, **system: Any) -> Path:
+    if not out.exists():
+        voicefit.evaluate(test, out=out, **system)
+    return out
+
+
+def measure(asked: argparse.Namespace, sentences: int, seed: int) -> dict[str, Any]:
+    name = f"{sentences}-sentences-seed-{seed}"
+    folder = asked.out / name
+    if not (folder / "person.json").exists():
+        write_text(
+            folder / "recipe.toml", f"seed = {seed}\n{read_text(asked.recipe) if asked.recipe else ''}"
+        )
+        with serving(asked.base, folder / "store", [f"--recipe={folder / 'recipe.toml'}"]) as (http, _):
+            write_json(folder / "person.json", trained(http, name, drawn(asked.train, sentences, seed)))
+    person = json.loads(read_text(folder / "person.json"))
+    found = {
+        "sentences": sentences,
+        "seed": seed,
+        "held_out": {
+            key: person["result"]["comparison"][key] for key in ("tested", "before", "after", "verdict")
+        },
+        "live": person["version"] is not None,
     }
-    return score_system([Reference(clip.id, clip.text or "") for clip in clips], heard)
+    if live := Library(folder / "store").live(name):
+        language = person["language"]
+        before = transcripts(asked.test, asked.out / "base.jsonl", base=asked.base, language=language)
+        after = transcripts(
+            asked.test, folder / "test.jsonl", base=asked.base, adapter=live.folder, language=language
+        )
+        (paired,) = voicefit.score(asked.test, before, after).comparisons
+        found["test"] = {
+            "before": paired.baseline.rate,
+            "after": paired.other.rate,
+            "verdict": paired.verdict,
+        }
+    return found
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    parser.add_argument("--out", type=Path, required=True, help="a folder for the stores and the transcripts")
     parser.add_argument("--train", type=Path, default=DATA / "dutch-one-speaker" / "train.jsonl")
     parser.add_argument("--test", type=Path, default=DATA / "dutch-one-speaker" / "test.jsonl")
-    parser.add_argument("--minutes", type=float, help="enrol only the first so many")
-    parser.add_argument("--test-minutes", type=float, help="test on only the first so many")
+    parser.add_argument("--sentences", type=int, nargs="+", default=[50, 100, 200])
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--base", default="openai/whisper-tiny")
-    parser.add_argument("--recipe", type=Path)
-    parser.add_argument("--store", type=Path, help="a new folder in which to keep the store")
-    asked = parser.parse_args()
-    clips, tests = clips_of(asked.train, asked.minutes), clips_of(asked.test, asked.test_minutes)
-    options = [f"--recipe={asked.recipe}"] if asked.recipe else []
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        serving(asked.base, asked.store or Path(scratch), options) as (http, _),
-    ):
-        base = answer(http.get("/v1/models"))["data"][0]["id"]
-        refused = enrol(http, clips)
-        started = time.monotonic()
-        person = train(http)
-        held_out = person["result"]["comparison"]
-        found = {
-            "recordings": person["recordings"],
-            "minutes": round(person["duration_s"] / 60, 1),
-            "refused": refused,
-            "unused": person["result"]["unused"],
-            "training_s": round(time.monotonic() - started),
-            "held_out": held_out | {"sentences": len(held_out["sentences"])},
-            "live_version": person["version"],
-            "test_clips": len(tests),
-        }
-        before = scored(http, base, tests, person["language"])
-        found["base_wer"] = before.wer
-        if person["version"]:
-            after = scored(http, NAME, tests, person["language"])
-            found |= {"adapted_wer": after.wer, "verdict": compare(before, after).verdict}
-    print(json.dumps(found, indent=2, ensure_ascii=False))
-    sys.exit(found.get("verdict") != "better")
+    parser.add_argument("--recipe", type=Path, help="a TOML file that sets no seed")
+    asked, is_any_worse = parser.parse_args(), False
+    for seed in range(asked.seeds):
+        for sentences in asked.sentences:
+            found = measure(asked, sentences, seed)
+            print(json.dumps(found), flush=True)
+            is_any_worse |= found.get("test", {}).get("verdict") == "worse"
+    sys.exit(is_any_worse)
 
 
 if __name__ == "__main__":

@@ -6,11 +6,12 @@ import json
 import shutil
 import zipfile
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 
 import pytest
 import torch
-from serve.enrolling import Person, bearer
+from serve.enrolling import SENTENCES, Person, bearer, use_stand_in
 from tiny.corpus import read_rows
 from tiny.server import serving
 from typer.testing import CliRunner
@@ -19,7 +20,6 @@ import voicefit
 from voicefit.audio import read_audio
 from voicefit.cli import app
 from voicefit.models import Example
-from voicefit.serve.enrolment.held_out import divide
 from voicefit.serve.enrolment.people import People
 
 RELEASED = Path(__file__).parent / "0.1.0"
@@ -127,9 +127,12 @@ def test_the_store_serves_lists_its_versions_and_rolls_back():
 
 def test_the_enrolled_person_keeps_their_recordings_words_and_result():
     sounds = {path.stem: data for path, data in contents("store/speakers").items() if path.suffix == ".wav"}
-    kept = ("name", "language", "consent", "recordings", "duration_s", "version", "words", "result")
+    kept = ("name", "language", "consent", "recordings", "duration_s", "version", "words")
+    result, deleted = deepcopy(STORED["person"]["result"]), STORED["deleted"]["text"]
+    result["comparison"]["sentences"] = [s for s in result["comparison"]["sentences"] if s["text"] != deleted]
     with served_store() as (_, person):
-        assert holds(person.state, {key: STORED["person"][key] for key in kept})
+        assert holds(person.state, {key: STORED["person"][key] for key in kept} | {"result": result})
+        assert person.state["versions"][1]["scores"]["after"] == result["comparison"]["after"]
         assert person.state["prompts_skipped"] == 1
         assert holds(person.takes, STORED["recordings"])
         assert {t["id"]: person.call("GET", f"/recordings/{t['id']}").content for t in person.takes} == sounds
@@ -139,13 +142,35 @@ def test_the_enrolled_person_keeps_their_recordings_words_and_result():
         assert sum(name.endswith("voicefit.json") for name in archive.namelist()) == 2
 
 
+def test_the_sentence_of_a_deleted_recording_is_erased():
+    def files_that_hold_it():
+        key = STORED["deleted"]["text"].lower().rstrip(".")
+        written = Path("store/speakers").rglob("*.json")
+        return {path.name for path in written if f'"{key}' in path.read_text().lower()}
+
+    assert files_that_hold_it() == {"sentences.json", "result.json"}
+    with served_store():
+        assert files_that_hold_it() == set()
+
+
+def test_a_training_that_was_running_begins_again(monkeypatch):
+    use_stand_in(monkeypatch)
+    with served_store() as (_, person):
+        person.read(SENTENCES[50:52], 60)
+    person.job.folder.mkdir()
+    (person.job.folder / "order.json").write_text('{"format_version": 1, "at": "", "data": "", "unused": []}')
+    with served_store() as (_, person):
+        person.child()
+        assert len(person.texts("test")) == 15
+
+
 def test_the_held_out_sentences_stay_held_out():
     """The deleted one too, once it is dictated."""
     with served_store() as (served, person):
         clip = Path("corpus/112.wav").read_bytes()
         person.record(STORED["deleted"]["text"], clip, source="dictated").raise_for_status()
         speaker = People(served.context).find(NAME)
-        division = divide(speaker.takes, speaker.sides)
+        division = speaker.division
     held_out = {sentence["text"] for sentence in STORED["person"]["result"]["comparison"]["sentences"]}
     assert {take.text for take in division.test} == held_out
     assert "Call Zoë." in {take.text for take in division.train}

@@ -3,9 +3,11 @@
 import functools
 import itertools
 import json
+import os
 import shutil
-import sys
 import time
+from contextlib import suppress
+from pathlib import Path
 from urllib.parse import quote
 
 import psutil
@@ -15,9 +17,10 @@ from voicefit.adapted import fresh_adapter, save_adapter
 from voicefit.models import load_model
 from voicefit.recipe import Recipe, resolve
 from voicefit.scoring import Reference, compare, score_system
+from voicefit.serve.enrolment import matching, trainer
 from voicefit.serve.enrolment.child import summarised
 from voicefit.serve.enrolment.held_out import FEWEST_SENTENCES
-from voicefit.serve.enrolment.job import Job, adapter_digest
+from voicefit.serve.enrolment.job import TrainingJob, adapter_digest
 from voicefit.serve.enrolment.records import Result, now, write_record
 from voicefit.serve.enrolment.sound import as_wav
 from voicefit.store.library import Library
@@ -26,19 +29,16 @@ KEY = "operator-key"
 _PARTS = (("a", "my", "no", "one"), ("red", "old", "big", "wet"), ("cat", "hat", "bus", "pen", "cup"))
 SENTENCES = [" ".join(words).capitalize() + "." for words in itertools.product(*_PARTS)]
 
-# It says who it is, and then waits for the test to write its outcome.
-STAND_IN = (
-    sys.executable,
-    "-Sc",
-    """import os, select, sys
-os.chdir(sys.argv[1])
-open("pid.new", "w").write(str(os.getpid()))
-os.replace("pid.new", "pid")
-while not os.path.exists("outcome.json") and not os.path.exists("crash"):
-    if select.select([0], [], [], 0.05)[0]:
-        break
-""",
-)
+
+def use_stand_in(monkeypatch):
+    monkeypatch.setattr(trainer, "CHILD", "serve.enrolment.stand_in")
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
+
+
+def hear_as(monkeypatch, heard):
+    """Makes the checks of takes hear these texts in turn, and then the last again and again."""
+    texts = itertools.chain(heard, itertools.repeat(heard[-1]))
+    monkeypatch.setattr(matching, "_transcribe", lambda *_: next(texts))
 
 
 def until(condition, timeout_s=600):
@@ -75,7 +75,7 @@ class Person:
         self.http, self.name, self.token = http, name, token
         self.library = Library(store)
         self.folder = self.library.enrolment_folder(name)
-        self.job = Job(self.folder / "training")
+        self.job = TrainingJob(self.folder / "training")
 
     @classmethod
     def enrol(cls, http, store, name, consent=True, **fields):
@@ -114,8 +114,25 @@ class Person:
     def child(self, other_than=None):
         """The id of the stand-in process, once there is one."""
         path = self.job.folder / "pid"
-        until(lambda: path.exists() and int(path.read_text()) != other_than)
-        return int(path.read_text())
+
+        def pid():
+            with suppress(FileNotFoundError):
+                return (found := int(path.read_text())) != other_than and found
+
+        return until(pid)
+
+    def texts(self, use):
+        """Of the running job's train, dev or test manifest."""
+        return {json.loads(line)["text"] for line in getattr(self.job, use).read_text().splitlines()}
+
+    def train(self, adapter, before=None, after=None, **request):
+        """One whole training by the stand-in. Returns the texts that it used, and its result."""
+        self.ok("POST", "/training", json=request)
+        self.child()
+        used = {use: self.texts(use) for use in ("train", "dev", "test")}
+        live = self.library.live(self.name)
+        self.write_outcome(adapter, before or wrongly, after or rightly, live and live.folder)
+        return used, self.result()
 
     def write_outcome(self, adapter, before, after, in_use=None):
         """As the real child does, had the systems heard `before(text)` and `after(text)`."""
@@ -127,11 +144,21 @@ class Person:
         comparison = summarised(compare(*scores), "adapter" if in_use else "base")
         shutil.copytree(adapter, self.job.adapter, dirs_exist_ok=True)
         rival = in_use and adapter_digest(in_use)
+        comparison = comparison if self.job.spec.test else None
         write_record(self.job.outcome_file, Result(at=now(), comparison=comparison, rival=rival))
 
     def result(self):
         until(lambda: self.state["training"] is None)
         return self.state["result"]
+
+
+def refusal(reply):
+    return reply.status_code, reply.json()["error"]["code"]
+
+
+def files_in(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file() and not path.name.endswith(".lock"))
+    return {path: path.read_bytes() for path in paths}
 
 
 def bearer(token):
@@ -140,6 +167,11 @@ def bearer(token):
 
 def rightly(text):
     return text
+
+
+def mostly_wrongly(text):
+    """Better than `wrongly` on one sentence in five or so, which no test can prove."""
+    return text if text.endswith("cup.") else wrongly(text)
 
 
 def wrongly(text):

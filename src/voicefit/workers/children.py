@@ -18,6 +18,7 @@ from voicefit.files import read_text, write_text, writing
 
 JOB, LOG, _ERROR = "job.json", "log.txt", "error.txt"
 _OF_A_TEAM = ("WORLD_SIZE", "RANK", "LOCAL_RANK")  # a scheduler may set them, and a task works alone
+_SECRETS = ("VOICEFIT_API_KEY",)
 _FOR_EVERY_MACHINE = ("HF_HOME", "HF_HUB_OFFLINE", "VOICEFIT_CACHE")
 
 
@@ -34,7 +35,7 @@ class Task:
 
 
 def inherited_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _OF_A_TEAM}
+    return {name: value for name, value in os.environ.items() if name not in (*_OF_A_TEAM, *_SECRETS)}
 
 
 def start_child(task: Task, environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":

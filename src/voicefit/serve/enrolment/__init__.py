@@ -15,11 +15,11 @@ __all__ = ["EnrolmentOptions", "install"]
 
 def install(app: "FastAPI", context: "Context", options: EnrolmentOptions | None = None) -> "Enrolment":
     """Adds the routes. The app's lifespan calls `start` and `stop` on the result."""
-    from voicefit.serve.enrolment import page, routes
+    from voicefit.serve.enrolment import operator_routes, page, routes
     from voicefit.serve.enrolment.service import Enrolment
 
     service = app.state.enrolment = Enrolment(context, options or EnrolmentOptions())
     context.words_for = service.words_for
-    app.include_router(routes.router)
-    app.include_router(page.router)
+    for part in (operator_routes, routes, page):
+        app.include_router(part.router)
     return service

@@ -13,11 +13,11 @@ from voicefit.store.library import Library
 _GUIDE = """\
 audio/             Your recordings, as WAV files.
 recordings.jsonl   The words of each recording. `voicefit adapt recordings.jsonl --out DIR` trains on them.
-                   Those marked held_out were kept for testing, and no adapter made here was trained on them.
+                   Those marked held_out tested the last training, and no adapter made here was trained on them.
 words.txt          Your personal words.
 speaker.json       Your name, language and consent.
-sentences.json     The sentences that have been trained on or tested on, if you have trained.
 result.json        How the last training went.
+versions.json      How each version did in its test.
 adapters/N/        Each version of your voice model. `voicefit transcribe AUDIO --adapter adapters/N` uses one.
 """
 
@@ -43,14 +43,14 @@ def chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _fill(archive: zipfile.ZipFile, speaker: Speaker, library: Library) -> None:
-    held_out, rows = set(speaker.sides.held_out), []
+    history, rows = speaker.history, []
     for take in speaker.takes:
         row = take.row(speaker.name, speaker.profile.language)
         archive.write(speaker.audio(take.id), row["audio_filepath"])
-        rows.append(row | {"source": take.source, "held_out": sentence_key(take.text) in held_out})
+        rows.append(row | {"source": take.source, "held_out": history.was_held_out(sentence_key(take.text))})
     archive.writestr("recordings.jsonl", json_lines(rows))
     archive.writestr("words.txt", "".join(f"{word}\n" for word in speaker.profile.words))
-    for path in (speaker.folder / PROFILE, speaker.sides_file, speaker.result_file):
+    for path in (speaker.folder / PROFILE, speaker.result_file, speaker.notes_file):
         if path.exists():
             archive.write(path, path.name)
     for version in library.versions(speaker.name):

@@ -1,9 +1,10 @@
-"""The training process: `python -m voicefit.serve.enrolment.child JOB [ADAPTER_IN_USE]`.
+"""The training process: `python -m voicefit.serve.enrolment.child FOLDER`, as a task of `workers`.
 
 It writes only inside the job's folder. Putting an adapter live is left to the server.
 """
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -11,20 +12,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock
-
 import voicefit
 from voicefit import scoring
 from voicefit.audio import SAMPLE_RATE, read_audio
-from voicefit.errors import VoicefitError
-from voicefit.files import read_json_lines, read_text, write_bytes, write_json_lines, write_text
+from voicefit.files import read_json_lines, write_bytes, write_json_lines, write_text
 from voicefit.progress import Progress, Update
 from voicefit.recipe import Recipe
 from voicefit.scoring import ScoredUtterance, score
-from voicefit.serve.enrolment.job import Job, Standing, adapter_digest
+from voicefit.serve.enrolment.job import JobProgress, JobSpec, TrainingJob, adapter_digest
 from voicefit.serve.enrolment.records import (
     Comparison,
-    Heard,
+    Hypothesis,
     Result,
     Sentence,
     Unused,
@@ -33,7 +31,7 @@ from voicefit.serve.enrolment.records import (
     write_record,
 )
 from voicefit.serve.enrolment.sound import as_wav, without_long_pauses
-from voicefit.workers import end_with_parent
+from voicefit.workers import child_job
 
 _LONG_S = 30.0
 _REPORT_EVERY_S = 1.0
@@ -49,9 +47,9 @@ _log = logging.getLogger("voicefit.training")
 class Reporter(Progress):
     """Keeps `progress.json` current."""
 
-    def __init__(self, job: Job) -> None:
-        self._path = job.standing_file
-        self._write(Standing())
+    def __init__(self, job: TrainingJob) -> None:
+        self._path = job.progress_file
+        self._write(JobProgress())
 
     def say(self, message: str) -> None:
         _log.info("%s", message)
@@ -71,41 +69,54 @@ class Reporter(Progress):
             if moment - written >= _REPORT_EVERY_S:
                 written, gained = moment, done - first[1]
                 left_s = (moment - first[0]) * max(0, total - done) / gained if gained > 0 else None
-                self._write(Standing(stage="learning", done=min(1, done / total), left_s=left_s))
+                self._write(JobProgress(stage="learning", done=min(1, done / total), left_s=left_s))
 
-        self._write(Standing(stage="learning"))
+        self._write(JobProgress(stage="learning"))
         yield update
-        self._write(Standing(stage="testing"))
+        self._write(JobProgress(stage="testing"))
 
-    def _write(self, standing: Standing) -> None:
-        write_text(self._path, standing.model_dump_json())
+    def _write(self, progress: JobProgress) -> None:
+        write_text(self._path, progress.model_dump_json())
 
 
-def train(job: Job, in_use: Path | None) -> Result:
+def train(job: TrainingJob, spec: JobSpec) -> Result:
     """Can be repeated after a kill at any point, and with another adapter in use."""
-    progress = Reporter(job)
-    recipe = Recipe.model_validate_json(read_text(job.recipe_file))
+    recipe = Recipe.model_validate(spec.recipe)
+    start, in_use = (job.store / path if path else None for path in (spec.start, spec.in_use))
     rival = adapter_digest(in_use) if in_use else None
-    run = voicefit.adapt(_shortened(job), job.run, test=job.test, recipe=recipe, progress=progress)
+    run = voicefit.adapt(
+        _shortened(job),
+        job.run,
+        dev=job.dev,
+        test=job.test,
+        recipe=recipe,
+        progress=Reporter(job),
+        from_adapter=start,
+    )
+    texts = {take.id: take.text for take in (*spec.train, *spec.test)}
+    skipped = {fault["id"]: _REASONS.get(fault["kind"], fault["message"]) for fault in run.record["skipped"]}
+    unused = tuple(Unused(id=id_ or "", text=texts.get(id_, ""), reason=why) for id_, why in skipped.items())
+    comparison = _compared(job, recipe, in_use, start) if spec.test else None
+    return Result(at=now(), comparison=comparison, unused=unused, rival=rival)
+
+
+def _compared(job: TrainingJob, recipe: Recipe, in_use: Path | None, start: Path | None) -> Comparison:
     references, hypotheses = job.run / "data" / "test.jsonl", job.run / "hypotheses"
-    heard_before = hypotheses / "test.base.jsonl"
-    if in_use is not None:
-        heard_before = job.folder / "in-use.jsonl"
+    if in_use in (None, start):  # the run has decoded these already
+        before = hypotheses / f"test.{'start' if in_use else 'base'}.jsonl"
+    else:
+        before = job.folder / "in-use.jsonl"
         voicefit.evaluate(
             references,
             base=recipe.base,
             adapter=in_use,
-            out=heard_before,
+            out=before,
             overwrite=True,
             device=recipe.device,
             precision=recipe.precision,
         )
-    scores = score(references, heard_before, hypotheses / "test.adapted.jsonl", normalizer=recipe.normalizer)
-    comparison = summarised(scores.comparisons[0], "adapter" if in_use else "base")
-    texts = {row["id"]: row["text"] for path in (job.train, job.test) for row in read_json_lines(path)}
-    skipped = {fault["id"]: _REASONS.get(fault["kind"], fault["message"]) for fault in run.record["skipped"]}
-    unused = tuple(Unused(id=id_ or "", text=texts.get(id_, ""), reason=why) for id_, why in skipped.items())
-    return Result(at=now(), comparison=comparison, unused=unused, rival=rival)
+    scores = score(references, before, hypotheses / "test.adapted.jsonl", normalizer=recipe.normalizer)
+    return summarised(scores.comparisons[0], "adapter" if in_use else "base")
 
 
 def summarised(paired: scoring.Comparison, against: Literal["base", "adapter"]) -> Comparison:
@@ -118,13 +129,15 @@ def summarised(paired: scoring.Comparison, against: Literal["base", "adapter"]) 
         after=paired.other.rate,
         mapsswe_p=paired.mapsswe_p,
         bootstrap_p=paired.bootstrap_p,
+        tested=len(paired.baseline.utterances),
         sentences=tuple(
-            Sentence(text=old.reference, before=_heard(old), after=_heard(new)) for old, new in pairs
+            Sentence(text=old.reference, before=_hypothesis(old), after=_hypothesis(new))
+            for old, new in pairs
         ),
     )
 
 
-def _shortened(job: Job) -> Path:
+def _shortened(job: TrainingJob) -> Path:
     """The training manifest, with the long pauses taken out of copies of the long takes."""
     rows = read_json_lines(job.train)
     for row in rows:
@@ -140,24 +153,20 @@ def _shortened(job: Job) -> Path:
     return job.folder / "recordings.jsonl"
 
 
-def _heard(utterance: ScoredUtterance) -> Heard:
+def _hypothesis(utterance: ScoredUtterance) -> Hypothesis:
     pairs = utterance.alignment.pairs()
     words = tuple(Word(text=pair.hypothesis, right=pair.operation == "hit") for pair in pairs)
-    return Heard(text=utterance.hypothesis, errors=utterance.counts.errors, words=words)
+    return Hypothesis(text=utterance.hypothesis, errors=utterance.counts.errors, words=words)
 
 
-def main(folder: str, in_use: str | None = None) -> None:
-    end_with_parent()
-    logging.basicConfig(format="%(asctime)s %(message)s")  # the server points this at the person's own log
+def main(folder: Path) -> None:
+    os.umask(0o077)
+    logging.basicConfig(format="%(asctime)s %(message)s")  # this goes to the person's own log
     _log.setLevel(logging.INFO)
-    job = Job(Path(folder))
-    with FileLock(job.folder / ".lock"):  # the child of a killed server may not have gone yet
-        try:
-            result = train(job, Path(in_use) if in_use else None)
-        except VoicefitError as error:
-            result = Result(at=now(), error=str(error))
-        write_record(job.outcome_file, result)
+    job = TrainingJob(folder)
+    with child_job(folder) as spec:
+        write_record(job.outcome_file, train(job, JobSpec.model_validate(spec)))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(Path(sys.argv[1]))

@@ -2,87 +2,93 @@
 
 import os
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from voicefit.files import atomic_folder, file_digest, json_digest, write_json_lines
-from voicefit.serve.enrolment.held_out import Division
-from voicefit.serve.enrolment.records import (
-    Record,
-    Take,
-    Unused,
-    Versioned,
-    now,
-    write_record,
-)
+from voicefit.files import atomic_folder, file_digest, write_json_lines
+from voicefit.serve.enrolment.held_out import cut_dev
+from voicefit.serve.enrolment.records import Record, Take, Unused, Versioned, write_record
 from voicefit.serve.enrolment.speaker import Speaker
 from voicefit.store.card import CARD_FILE
 from voicefit.store.private import sync_folder
 from voicefit.store.records import read_record
+from voicefit.workers.children import JOB
 
 Stage = Literal["preparing", "learning", "testing"]
 
 
-class Order(Versioned):
-    at: str
-    data: str  # a digest
+class JobSpec(Versioned):
+    at: str  # when it joined the queue
+    inputs: str  # a digest of the data and the settings
+    language: str | None
+    start: Path | None  # the adapter to start from. Paths are relative to the store, which may be moved
+    train: tuple[Take, ...]
+    test: tuple[Take, ...]  # none, where every recording is trained on
     unused: tuple[Unused, ...]
+    # These two are set at each launch, since they may change while the job waits.
+    recipe: dict[str, Any] | None = None
+    in_use: Path | None = None
+
+    def is_current(self, speaker: Speaker) -> bool:
+        """False once a recording in it has been deleted, redone or corrected."""
+        listed = {(take.id, take.text) for take in speaker.takes}
+        return all(
+            (each.id, each.text) in listed for part in (self.train, self.test, self.unused) for each in part
+        )
 
 
-class Standing(Record):
+class JobProgress(Record):
     stage: Stage = "preparing"
     done: float | None = None  # the share of this stage
     left_s: float | None = None
 
 
-class Job:
+class TrainingJob:
     """It exists from Train until its result is stored, and is then removed whole."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.order_file, self.recipe_file = folder / "order.json", folder / "recipe.json"
-        self.standing_file, self.outcome_file = folder / "progress.json", folder / "outcome.json"
-        self.train, self.test = folder / "train.jsonl", folder / "test.jsonl"
+        self.folder, self.spec_file = folder, folder / JOB
+        self.progress_file, self.outcome_file = folder / "progress.json", folder / "outcome.json"
+        self.train, self.dev, self.test = (folder / f"{use}.jsonl" for use in ("train", "dev", "test"))
         self.run, self.cache, self.scratch = folder / "run", folder / "cache", folder / "tmp"
         self.adapter = self.run / "adapter"
+        self.store = folder.parents[2]
 
     @classmethod
-    def of(cls, speaker: Speaker) -> "Job":
+    def of(cls, speaker: Speaker) -> "TrainingJob":
         return cls(speaker.folder / "training")
 
     @property
-    def order(self) -> Order | None:
-        return read_record(self.order_file, Order)
+    def spec(self) -> JobSpec | None:
+        return read_record(self.spec_file, JobSpec)
 
     @property
-    def standing(self) -> Standing:
-        return read_record(self.standing_file, Standing) or Standing()
+    def is_of_format_1(self) -> bool:
+        return (self.folder / "order.json").exists()
 
-    def create(self, speaker: Speaker, division: Division) -> None:
-        """The sound is linked, so a take can be redone meanwhile at no cost in space."""
+    @property
+    def progress(self) -> JobProgress:
+        return read_record(self.progress_file, JobProgress) or JobProgress()
+
+    def create(self, speaker: Speaker, spec: JobSpec, dev_share: float) -> None:
+        """The sound is linked, so the snapshot takes no space."""
         self.remove()
+        train, dev = cut_dev(spec.train, speaker.history, dev_share)
+        test = spec.test or [dev.pop()]  # `adapt` needs one, though nothing is concluded from it
         with atomic_folder(self.folder) as scratch:
-            new = Job(scratch)
+            new = TrainingJob(scratch)
             (scratch / "audio").mkdir(mode=0o700)
-            for path, takes in ((new.train, division.train), (new.test, division.test)):
+            for path, takes in ((new.train, train), (new.dev, dev), (new.test, test)):
                 for take in takes:
                     _link(speaker.audio(take.id), scratch / "audio" / f"{take.id}.wav")
-                write_json_lines(path, (take.row(speaker.name, speaker.profile.language) for take in takes))
-            write_record(new.order_file, Order(at=now(), data=data_digest(division), unused=division.unused))
+                write_json_lines(path, (take.row(speaker.name, spec.language) for take in takes))
+            write_record(new.spec_file, spec)
         sync_folder(speaker.folder)
 
     def remove(self) -> None:
-        self.order_file.unlink(missing_ok=True)  # first, so that half a job is never resumed
+        self.spec_file.unlink(missing_ok=True)  # first, so that half a job is never resumed
         if self.folder.exists():
             shutil.rmtree(self.folder)
-
-
-def data_digest(division: Division) -> str:
-    def listed(takes: Iterable[Take]) -> list[tuple[str, str]]:
-        return sorted((take.id, take.text) for take in takes)
-
-    return json_digest([listed(division.train), listed(division.test)])
 
 
 def adapter_digest(folder: Path) -> str:

@@ -10,13 +10,15 @@ from pathlib import Path
 from voicefit.errors import VoicefitError
 from voicefit.files import PARTIAL, atomic_folder, writing
 from voicefit.serve.context import Context
+from voicefit.serve.enrolment.job import TrainingJob
 from voicefit.serve.enrolment.records import Profile, Takes, write_record
 from voicefit.serve.enrolment.speaker import PROFILE, TAKES, Speaker
 from voicefit.serve.errors import ApiError
 from voicefit.store.library import NoSuchSpeaker
-from voicefit.store.names import check_name
+from voicefit.store.names import check_name, folder_name
 from voicefit.store.private import private_folder, sync_folder
 from voicefit.store.records import read_record
+from voicefit.store.secrets import Tokens
 
 _DOOMED = ".deleting-"
 _log = logging.getLogger(__name__)
@@ -31,35 +33,40 @@ class People:
         self._open: dict[Path, Speaker] = {}
 
     def find(self, name: str) -> Speaker | None:
-        return self._at(self._context.library.enrolment_folder(name))
+        """A person whose name is lost with their profile goes by their folder's."""
+        if speaker := self._at(self._context.library.enrolment_folder(name)):
+            return speaker
+        return next((each for each in self.all() if each.damage and each.name == name), None)
 
     def all(self) -> list[Speaker]:
-        """By name. One damaged profile does not hide the others."""
-        found = []
-        for path in self.folder.glob(f"[!.]*/{PROFILE}"):
-            try:
-                found.append(self._at(path.parent))
-            except VoicefitError as error:
-                _log.error("%s", error)
-        return sorted(filter(None, found), key=lambda speaker: speaker.name.casefold())
+        """By name, with those whose profile is damaged."""
+        found = filter(None, map(self._at, self.folder.glob("[!.]*")))
+        return sorted(found, key=lambda speaker: speaker.name.casefold())
 
-    def add(self, name: str, language: str | None) -> Speaker:
-        name = check_name(name)
-        if not self._context.engine.base.can_decode and self._context.library.live(name) is None:
-            reason = "This base writes no text, so a training would have nothing to be compared with."
-            raise ApiError(400, f"{reason} Add an adapter under this name first.")
-        folder = self._context.library.enrolment_folder(name)
+    def whole(self) -> list[Speaker]:
+        return [speaker for speaker in self.all() if not speaker.damage]
+
+    def add(self, profile: Profile, adopt: bool) -> Speaker:
+        """Only with `adopt` do they get what the store holds under that name: an adapter, or a damaged folder."""
+        name = check_name(profile.name)
+        profile, library = profile.model_copy(update={"name": name}), self._context.library
+        folder = library.enrolment_folder(name)
         with self._lock:
             self._finish_deleting()
-            if folder.exists():
-                message = f"{name} is already enrolled. Make a new link for them, or choose another name."
-                raise ApiError(409, message, "speaker_exists", "name")
-            profile = Profile(name=name, language=language)
-            private_folder(self.folder)
-            with atomic_folder(folder) as scratch:
-                (scratch / "audio").mkdir(mode=0o700)
-                write_record(scratch / TAKES, Takes())
-                write_record(scratch / PROFILE, profile)
+            if existing := self.find(name):
+                self._repair(existing, profile, adopt)
+            elif library.versions(name) and not adopt:
+                message = (
+                    f"The store already has an adapter named {name}. A person of that name would use it, and "
+                    "could download or delete it. Choose another name, or send adopt: true if it is theirs."
+                )
+                raise ApiError(409, message, "adapter_exists", "name")
+            else:
+                private_folder(self.folder)
+                with atomic_folder(folder) as scratch:
+                    (scratch / "audio").mkdir(mode=0o700)
+                    write_record(scratch / TAKES, Takes())
+                    write_record(scratch / PROFILE, profile)
             sync_folder(self.folder)
             self._open[folder] = Speaker(folder, profile)
             return self._open[folder]
@@ -71,34 +78,64 @@ class People:
             with self._lock, writing(speaker.folder):
                 speaker.folder.rename(self.folder / f"{_DOOMED}{speaker.folder.name}")
                 speaker.deleted = True
-                del self._open[speaker.folder]
+                self._open.pop(speaker.folder, None)
                 sync_folder(self.folder)
                 self._finish_deleting()
 
-    def recover(self) -> None:
-        """Tidies up after a killed server."""
+    def recover(self, each: Callable[[Speaker], None]) -> None:
+        """Tidies up after a killed server, and calls `each` on everyone. One's trouble stops nobody else."""
         with self._lock:
             self._finish_deleting()
             for unfinished in self.folder.glob(f"{PARTIAL}*"):
                 shutil.rmtree(unfinished)
-        for speaker in self.all():
+        for speaker in self.whole():
             try:
                 speaker.sweep()
+                each(speaker)
             except VoicefitError as error:
                 _log.error("%s", error)
+
+    def _repair(self, speaker: Speaker, profile: Profile, adopt: bool) -> None:
+        if not speaker.damage:
+            message = f"{speaker.name} is already enrolled. Make a new link for them, or choose another name."
+            raise ApiError(409, message, "speaker_exists", "name")
+        if not adopt:
+            message = (
+                f"{speaker.name} is enrolled, but their {PROFILE} is damaged. Delete them first, or send "
+                "adopt: true to keep their recordings and adapters."
+            )
+            raise ApiError(409, message, "speaker_damaged", "name")
+        with writing(speaker.folder):
+            TrainingJob.of(speaker).remove()
+            folder = speaker.folder.rename(self._context.library.enrolment_folder(profile.name))
+            with suppress(FileNotFoundError):
+                (folder / PROFILE).replace(folder / "speaker.damaged.json")  # their words may be legible
+        write_record(folder / PROFILE, profile)
 
     def _finish_deleting(self) -> None:
         context = self._context
         for doomed in self.folder.glob(f"{_DOOMED}*"):
-            if profile := read_record(doomed / PROFILE, Profile):
-                context.access.revoke(profile.name)
+            if name := self._name_of(doomed.name.removeprefix(_DOOMED)):
+                context.access.revoke(name)
                 with suppress(NoSuchSpeaker):
-                    context.library.delete(profile.name)
-                context.engine.forget(profile.name)
+                    context.library.delete(name)
+                context.engine.forget(name)
             shutil.rmtree(doomed)
 
     def _at(self, folder: Path) -> Speaker | None:
+        """A damaged profile is read again each time, so that restoring it takes effect at once."""
         with self._lock:
-            if folder not in self._open and (profile := read_record(folder / PROFILE, Profile)):
-                self._open[folder] = Speaker(folder, profile)
-            return self._open.get(folder)
+            if folder in self._open or not folder.is_dir():
+                return self._open.get(folder)
+            try:
+                if profile := read_record(folder / PROFILE, Profile):
+                    return self._open.setdefault(folder, Speaker(folder, profile))
+                damage = f"{folder / PROFILE} is missing."
+            except VoicefitError as error:
+                damage = str(error)
+            return Speaker(folder, Profile(name=self._name_of(folder.name) or folder.name), damage)
+
+    def _name_of(self, folder: str) -> str | None:
+        """From the token or the adapters that belong with a folder of this name."""
+        names = (*Tokens(self._context.root).speakers(), *self._context.library.names())
+        return next((name for name in names if folder_name(name) == folder), None)

@@ -5,12 +5,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from voicefit.errors import VoicefitError
-from voicefit.files import open_text
+from voicefit.files import text_blocks
 from voicefit.text import normalizer, split_words
 
 STARTER, STARTER_LANGUAGE = Path(__file__).with_name("prompts.txt"), "en"
 MAX_PROMPT_CHARACTERS, MAX_PROMPTS = 500, 10_000
-_MAX_FILE_CHARACTERS = 2_000_000
+MAX_LIST_CHARACTERS = 2_000_000
 
 
 def tidy(text: str) -> str:
@@ -27,28 +27,37 @@ def sentence_key(text: str) -> str:
 
 
 def read_prompts(path: Path) -> tuple[str, ...]:
-    """A sentence from each line that has words, in order and without repeats."""
-    with open_text(path) as file:
-        content = file.read(_MAX_FILE_CHARACTERS + 1)
+    content = ""
+    for block in text_blocks(path):
+        if len(content := content + block) > MAX_LIST_CHARACTERS:
+            break
+    return parse_prompts(content, str(path))
+
+
+def parse_prompts(content: str, name: str) -> tuple[str, ...]:
+    """A sentence from each line that has words, in order and without repeats. Errors call the list `name`."""
+    too_long = VoicefitError(
+        f"{name} is too long. Keep to {MAX_PROMPTS:,} sentences and {MAX_LIST_CHARACTERS:,} characters."
+    )
+    if len(content) > MAX_LIST_CHARACTERS:
+        raise too_long
     prompts: dict[str, str] = {}
-    for number, line in enumerate(content.split("\n"), 1):
+    for number, line in enumerate(content.splitlines(), 1):
         try:
             text = tidy(line)
         except VoicefitError:
             raise VoicefitError(
-                f"{path}, line {number}, is not plain text. Save the file as UTF-8."
+                f"{name}, line {number}, is not plain text. Save the file as UTF-8."
             ) from None
         if len(text) > MAX_PROMPT_CHARACTERS:
             raise VoicefitError(
-                f"{path}, line {number}, is over {MAX_PROMPT_CHARACTERS} characters long. "
+                f"{name}, line {number}, is over {MAX_PROMPT_CHARACTERS} characters long. "
                 "Put one short sentence on each line."
             )
         if key := sentence_key(text):
             prompts.setdefault(key, text)
-        if len(prompts) > MAX_PROMPTS or len(content) > _MAX_FILE_CHARACTERS:
-            raise VoicefitError(
-                f"{path} is too long. Keep to {MAX_PROMPTS:,} sentences and {_MAX_FILE_CHARACTERS:,} characters."
-            )
+        if len(prompts) > MAX_PROMPTS:
+            raise too_long
     if not prompts:
-        raise VoicefitError(f"{path} holds no sentences. Put one on each line.")
+        raise VoicefitError(f"{name} holds no sentences. Put one on each line.")
     return tuple(prompts.values())

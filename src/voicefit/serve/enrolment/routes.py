@@ -1,34 +1,27 @@
-"""The enrolment API, under /v1/speakers."""
+"""The part of the enrolment API that a person's own token reaches, as does the operator's key."""
 
 import os
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from voicefit.errors import VoicefitError
+from voicefit.serve.enrolment import matching
 from voicefit.serve.enrolment.archive import chunks, pack
 from voicefit.serve.enrolment.prompts import MAX_PROMPT_CHARACTERS, sentence_key, tidy
 from voicefit.serve.enrolment.records import Consent, Record, Source, Take, now
+from voicefit.serve.enrolment.requests import PREFIX, Json, MaybeDamaged, Person, Service, body_of, invalid
 from voicefit.serve.enrolment.service import Enrolment
-from voicefit.serve.enrolment.speaker import Speaker, no_speaker
+from voicefit.serve.enrolment.speaker import MAX_TAKE_S, NewTake, Speaker, checked_text
+from voicefit.serve.enrolment.versions import group_names
+from voicefit.serve.enrolment.words import typed_words
 from voicefit.serve.errors import ApiError
-from voicefit.serve.uploads import decode_upload, read_body, read_file, read_form
-from voicefit.store.names import check_name
+from voicefit.serve.uploads import decode_upload, read_file, read_form
 
-MAX_TAKE_S = 1800.0
-_MAX_JSON_BYTES = 2**17
-Json = dict[str, Any]
-R = TypeVar("R", bound=Record)
-
-router = APIRouter(prefix="/v1/speakers")
-
-
-class NewSpeaker(Record):
-    name: str
-    language: str | None = Field(default=None, max_length=40)
+router = APIRouter(prefix=PREFIX)
 
 
 class Agreement(Record):
@@ -49,59 +42,52 @@ class TakeFields(Record):
     replaces: str | None = Field(default=None, max_length=64)
 
 
-def _service(request: Request) -> Enrolment:
-    service: Enrolment = request.app.state.enrolment
-    return service
+class Correction(Record):
+    text: str
 
 
-Service = Annotated[Enrolment, Depends(_service)]
+class CheckRequest(Record):
+    id: str | None = None
 
 
-def _operator(request: Request, service: Service) -> None:
-    service.context.access.require_operator(request)
+class TrainingRequest(Record):
+    every_recording: bool = False
 
 
-def _speaker(name: str, request: Request, service: Service) -> Speaker:
-    """Another's token learns nothing, not even whether the name is enrolled."""
-    caller, name = service.context.access.caller(request), check_name(name)
-    if caller.reaches(name) and (speaker := service.people.find(name)):
-        return speaker
-    raise no_speaker(name)
+class VersionChoice(Record):
+    version: int | None  # None is the base
 
 
-Person = Annotated[Speaker, Depends(_speaker)]
-OPERATOR = [Depends(_operator)]
+WordsBody = Annotated[Words, body_of(Words)]
 
 
 @router.get("")
 def list_speakers(request: Request, service: Service) -> Json:
     caller = service.context.access.caller(request)
     found = service.people.all() if caller.is_operator else [service.people.find(caller.speaker or "")]
-    data = []
-    for speaker in filter(None, found):
-        try:
-            data.append(service.summary(speaker))
-        except (VoicefitError, ApiError) as error:  # one person's damaged file does not hide the others
-            data.append({"name": speaker.name, "error": str(error)})
-    return {"object": "list", "data": data, "operator": caller.is_operator, "language": service.language}
+    return {
+        "object": "list",
+        "data": [_row(speaker, service) for speaker in found if speaker and not speaker.deleted],
+        "operator": caller.is_operator,
+        "language": service.language,
+        "groups": group_names(service.context.library) if caller.is_operator else [],
+    }
 
 
-@router.post("", status_code=201, dependencies=OPERATOR)
-async def add_speaker(request: Request, service: Service) -> Json:
-    asked = await _json(request, NewSpeaker)
-
-    def add() -> Json:
-        language = service.checked_language(asked.language or service.language)
-        return make_link(service.people.add(asked.name, language), service)
-
-    return await run_in_threadpool(add)
-
-
-@router.post("/{name}/link", dependencies=OPERATOR)
-def make_link(speaker: Person, service: Service) -> Json:
-    with speaker.held():
-        token = service.context.access.issue_token(speaker.name)
-        return service.summary(speaker) | {"token": token, "link": f"/enrol#{token}"}
+def _row(speaker: Speaker, service: Enrolment) -> Json:
+    """One person's damaged file hides neither them nor the others."""
+    try:
+        if speaker.damage:
+            raise VoicefitError(speaker.damage)
+        return service.summary(speaker)
+    except (VoicefitError, ApiError) as error:
+        recordings = len(list(speaker.folder.glob("audio/*.wav")))
+        return {
+            "name": speaker.name,
+            "error": str(error).replace(f"{service.context.root}{os.sep}", ""),
+            "recordings": recordings,
+            "repairable": bool(speaker.damage),
+        }
 
 
 @router.get("/{name}")
@@ -110,41 +96,36 @@ def describe(speaker: Person, service: Service) -> Json:
 
 
 @router.delete("/{name}")
-def delete(speaker: Person, service: Service) -> Json:
-    service.people.delete(speaker, service.trainer.cancel)
+def delete(speaker: MaybeDamaged, service: Service) -> Json:
+    service.delete(speaker)
     return {"name": speaker.name, "deleted": True}
 
 
 @router.put("/{name}/consent")
-async def consent(request: Request, speaker: Person, service: Service) -> Json:
-    await _json(request, Agreement)
-
-    def agree() -> Json:
-        is_operator = service.context.access.caller(request).is_operator
+def consent(
+    request: Request, speaker: Person, service: Service, _: Annotated[Agreement, body_of(Agreement)]
+) -> Json:
+    is_operator = service.context.access.caller(request).is_operator
+    with speaker.held():
         if speaker.profile.consent is None:
             speaker.update(consent=Consent(at=now(), by="operator" if is_operator else "speaker"))
-        return service.describe(speaker)
-
-    return await run_in_threadpool(agree)
+    return service.describe(speaker)
 
 
 @router.get("/{name}/prompts")
-def prompts(speaker: Person, service: Service) -> Json:
-    return {"object": "list", "data": service.prompts_for(speaker)}
+def prompts(speaker: Person) -> Json:
+    own = speaker.prompts
+    return {"object": "list", "data": own.sentences if own else ()}
 
 
 @router.post("/{name}/skipped")
-async def skip(request: Request, speaker: Person, service: Service) -> Json:
-    key = sentence_key(tidy((await _json(request, Skip)).text))
-
-    def keep() -> Json:
-        if key not in map(sentence_key, service.prompts):
+def skip(speaker: Person, service: Service, asked: Annotated[Skip, body_of(Skip)]) -> Json:
+    key = sentence_key(tidy(asked.text))
+    with speaker.held():
+        if key not in map(sentence_key, prompts(speaker)["data"]):
             raise ApiError(400, "That is not one of the prompts. Reload the page.", param="text")
-        with speaker.held():
-            speaker.update(skipped=tuple(sorted({*speaker.profile.skipped, key})))
-        return service.describe(speaker)
-
-    return await run_in_threadpool(keep)
+        speaker.update(skipped=tuple(sorted({*speaker.profile.skipped, key})))
+    return service.describe(speaker)
 
 
 @router.delete("/{name}/skipped")
@@ -154,56 +135,129 @@ def unskip(speaker: Person, service: Service) -> Json:
 
 
 @router.put("/{name}/words")
-async def set_words(request: Request, speaker: Person, service: Service) -> Json:
+def set_words(speaker: Person, service: Service, asked: WordsBody) -> Json:
     speaker.require_consent()
-    await run_in_threadpool(service.set_words, speaker, (await _json(request, Words)).words)
-    return await run_in_threadpool(service.describe, speaker)
+    service.set_words(speaker, asked.words)
+    return service.describe(speaker)
+
+
+@router.post("/{name}/words")
+def add_words(speaker: Person, service: Service, asked: WordsBody) -> Json:
+    """A word that is there in other capitals takes the new spelling."""
+    speaker.require_consent()
+    typed = typed_words(asked.words)
+    with speaker.held():
+        before = speaker.profile.words
+        added = [word for word in typed if word not in before]
+        service.set_words(speaker, [*added, *before])
+        return service.describe(speaker) | {
+            "added": added,
+            "already": [word for word in typed if word in before],
+        }
+
+
+@router.delete("/{name}/words")
+def remove_words(speaker: Person, service: Service, asked: WordsBody) -> Json:
+    unwanted = set(map(tidy, asked.words))
+    with speaker.held():
+        speaker.update(words=tuple(word for word in speaker.profile.words if word not in unwanted))
+    return service.describe(speaker)
 
 
 @router.get("/{name}/recordings")
 def recordings(speaker: Person) -> Json:
-    return {"object": "list", "data": speaker.takes}
+    return {"object": "list", "data": matching.describe_takes(speaker, speaker.takes)}
 
 
 @router.post("/{name}/recordings", status_code=201)
-async def add_recording(request: Request, speaker: Person, service: Service) -> Take:
+async def add_recording(request: Request, speaker: Person, service: Service) -> Json:
     speaker.require_consent()
     limits = service.context.limits
 
-    def add(data: bytes, fields: TakeFields) -> Take:
+    def add(data: bytes, fields: TakeFields) -> Json:
         samples = decode_upload(data, min(MAX_TAKE_S, limits.audio_s))
-        return speaker.add(samples, fields.text, fields.source, fields.replaces)
+        take = speaker.add(NewTake.of(samples, fields.text, fields.source), fields.replaces)
+        service.trainer.revise(speaker)
+        return _described(speaker, take)
 
     async with read_form(request, limits) as form, service.decoding:
         data = await read_file(form, "file", limits.upload_bytes)
         try:
             fields = TakeFields.model_validate({key: form[key] for key in form if key != "file"})
         except ValidationError as error:
-            raise _invalid(error) from None
+            raise invalid(error) from None
         return await run_in_threadpool(add, data, fields)
 
 
 @router.get("/{name}/recordings/{recording}")
-def hear(recording: str, speaker: Person) -> Response:
+def audio(recording: str, speaker: Person) -> Response:
     with speaker.held():
         return Response(speaker.audio(speaker.find(recording).id).read_bytes(), media_type="audio/wav")
 
 
+@router.patch("/{name}/recordings/{recording}")
+def correct(
+    recording: str, speaker: Person, service: Service, asked: Annotated[Correction, body_of(Correction)]
+) -> Json:
+    """Sending the text that it has says that the text is right."""
+    with speaker.held():
+        speaker.amend({speaker.find(recording).id: {"text": checked_text(asked.text), "confirmed": True}})
+        service.trainer.revise(speaker)
+        return _described(speaker, speaker.find(recording))
+
+
 @router.delete("/{name}/recordings/{recording}")
-def remove_recording(recording: str, speaker: Person) -> Json:
-    speaker.remove(recording)
+def remove_recording(recording: str, speaker: Person, service: Service) -> Json:
+    with speaker.held():
+        speaker.remove(recording)
+        service.trainer.revise(speaker)
     return {"id": recording, "deleted": True}
 
 
+@router.post("/{name}/checks")
+async def check(
+    speaker: Person, service: Service, asked: Annotated[CheckRequest, body_of(CheckRequest)]
+) -> Json:
+    """Compares the sound with the text, for one recording or for the next few that are unchecked."""
+    engine = service.context.engine
+
+    def run() -> Json:
+        takes = [speaker.find(asked.id)] if asked.id else matching.unchecked(speaker.takes)
+        ids = {take.id for take in takes} if matching.check(speaker, takes, engine) else set()
+        left = sum(take.heard is None for take in speaker.takes) if ids else 0
+        checked = matching.describe_takes(speaker, [take for take in speaker.takes if take.id in ids])
+        return {"object": "list", "data": checked, "left": left}
+
+    with engine.place(), engine.place(speaker.name):
+        return await engine.in_thread(run)
+
+
+def _described(speaker: Speaker, take: Take) -> Json:
+    return matching.describe_takes(speaker, [take])[0]
+
+
 @router.post("/{name}/training", status_code=202)
-def train(speaker: Person, service: Service) -> Json:
-    service.trainer.submit(speaker)
+def train(
+    speaker: Person, service: Service, asked: Annotated[TrainingRequest, body_of(TrainingRequest)]
+) -> Json:
+    service.trainer.submit(speaker, asked.every_recording)
     return service.describe(speaker)
 
 
 @router.delete("/{name}/training")
 def stop_training(speaker: Person, service: Service) -> Json:
     service.trainer.cancel(speaker)
+    return service.describe(speaker)
+
+
+@router.put("/{name}/version")
+def choose_version(
+    speaker: Person, service: Service, asked: Annotated[VersionChoice, body_of(VersionChoice)]
+) -> Json:
+    if asked.version is None and not service.context.engine.base.can_decode:
+        raise ApiError(400, "This server's base writes no text by itself. Choose a version.", param="version")
+    with speaker.held():
+        service.context.library.choose(speaker.name, asked.version)
     return service.describe(speaker)
 
 
@@ -215,17 +269,3 @@ def download(speaker: Person, service: Service) -> Response:
         "Content-Length": str(file.seek(0, os.SEEK_END)),
     }
     return StreamingResponse(chunks(file), headers=headers, media_type="application/zip")
-
-
-async def _json(request: Request, kind: type[R]) -> R:
-    """Read here, not by FastAPI, which would read the body before it checks the key."""
-    try:
-        return kind.model_validate_json(await read_body(request, _MAX_JSON_BYTES))
-    except ValidationError as error:
-        raise _invalid(error) from None
-
-
-def _invalid(error: ValidationError) -> ApiError:
-    first = error.errors()[0]
-    param = str(first["loc"][0])[:64] if first["loc"] else None
-    return ApiError(400, f"The request's {param or 'body'} is not valid: {first['msg']}.", param=param)

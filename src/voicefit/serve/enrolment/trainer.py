@@ -3,57 +3,60 @@
 import logging
 import shutil
 import subprocess
-import sys
 import threading
 from contextlib import suppress
 from typing import Any
 
 from voicefit.errors import VoicefitError
-from voicefit.files import json_digest, write_text, writing
-from voicefit.recipe import Recipe
+from voicefit.files import json_digest
+from voicefit.recipe import Plan, Recipe
 from voicefit.serve.context import Context
-from voicefit.serve.enrolment.held_out import divide
-from voicefit.serve.enrolment.job import Job, adapter_digest, data_digest
-from voicefit.serve.enrolment.people import People
-from voicefit.serve.enrolment.records import Result, now, write_record
-from voicefit.serve.enrolment.speaker import Speaker
+from voicefit.serve.enrolment.held_out import FEWEST_SENTENCES, Division, sentence_keys
+from voicefit.serve.enrolment.job import JobSpec, TrainingJob, adapter_digest
+from voicefit.serve.enrolment.records import Result, VersionNote, now, write_record
+from voicefit.serve.enrolment.speaker import LOG_FILE, Speaker
+from voicefit.serve.enrolment.versions import keep_version, starting_version
 from voicefit.serve.errors import ApiError
 from voicefit.store.private import private_folder
 from voicefit.store.records import read_record
-from voicefit.workers.children import inherited_environment
+from voicefit.workers import Task, failure_of
+from voicefit.workers.children import LOG, record_end, start_child, wait_for
 
-CHILD = (sys.executable, "-P", "-m", "voicefit.serve.enrolment.child")
-LOG_FILE = "training.log"
+CHILD = "voicefit.serve.enrolment.child"
 _MOST_KILLS = 3
 _KILLED = (
     "The computer kept stopping the training, probably for lack of memory. Close other programs, "
     "or start the server with a smaller base, or with a recipe that sets micro_batch_s = 10."
 )
-_CRASHED = f"The training program failed. The reason is in {LOG_FILE}, in this person's folder on the server."
+_SEE_LOG = f"More is in {LOG_FILE}, in this person's folder on the server."
 _log = logging.getLogger(__name__)
 
 
 class Trainer:
     """The jobs on disk are the queue, so a restart loses none. A speaker's lock is taken before `_changed`."""
 
-    def __init__(self, people: People, context: Context, recipe: Recipe) -> None:
-        self._people, self._recipe = people, recipe
-        self._library, self._engine = context.library, context.engine
+    def __init__(self, context: Context, recipe: Recipe) -> None:
+        self._library, self._recipe = context.library, recipe
         self._changed = threading.Condition()
         self._queue: list[Speaker] = []  # the first is being trained
         self._child: tuple[Speaker, subprocess.Popen[bytes]] | None = None
         self._thread: threading.Thread | None = None
         self._stopping = False
 
-    def start(self) -> None:
-        orders = []
-        for speaker in self._people.all():
-            with suppress(VoicefitError):  # pressing Train replaces a damaged job
-                if order := Job.of(speaker).order:
-                    orders.append((order.at, speaker))
+    def start(self, speakers: list[Speaker]) -> None:
+        self._queue, waiting = [], []
+        for speaker in speakers:
+            job = TrainingJob.of(speaker)
+            with suppress(VoicefitError, ApiError):  # pressing Train replaces a damaged job
+                if job.is_of_format_1:  # it begins again
+                    self._create(speaker, now(), every_recording=False)
+                if spec := job.spec:
+                    waiting.append((spec.at, speaker))
                 else:
-                    Job.of(speaker).remove()
-        self._queue = [speaker for _, speaker in sorted(orders, key=lambda pair: pair[0])]
+                    job.remove()
+        self._queue = [speaker for _, speaker in sorted(waiting, key=lambda pair: pair[0])]
+        for speaker in list(self._queue):
+            self.revise(speaker)
         self._stopping = False
         self._thread = threading.Thread(target=self._work, name="trainer", daemon=True)
         self._thread.start()
@@ -68,38 +71,52 @@ class Trainer:
         if self._thread:
             self._thread.join()
 
-    def submit(self, speaker: Speaker) -> None:
+    def submit(self, speaker: Speaker, every_recording: bool = False) -> None:
+        """With `every_recording` nothing is held out, so the version is kept untested and does not go live."""
         with speaker.held():
             if self.place(speaker) is not None:
                 raise ApiError(409, "Training has already been started.", "already_training")
-            division = divide(speaker.takes, speaker.sides)
-            if division.missing:
-                message = f"Read {division.missing} more different sentences before training."
-                raise ApiError(409, message, "too_few_recordings")
-            last, inputs = speaker.result, self._inputs(data_digest(division))
-            if last and last.comparison and (last.inputs, last.rival) == (inputs, self._in_use(speaker)):
-                message = (
-                    "The recordings have not changed since the last training. Add some, then train again."
-                )
+            if self.has_trained(speaker, every_recording):
+                message = "Nothing has changed since the last training. Add recordings, then train again."
                 raise ApiError(409, message, "nothing_new")
-            write_record(speaker.sides_file, division.sides)
-            Job.of(speaker).create(speaker, division)
+            self._create(speaker, now(), every_recording)
             with self._changed:
                 self._queue.append(speaker)
                 self._changed.notify_all()
 
+    def has_trained(self, speaker: Speaker, every_recording: bool = False) -> bool:
+        """Whether the last training was just this one, and its version is still there."""
+        last = speaker.result
+        return (
+            last is not None
+            and last.inputs == self._inputs(speaker, every_recording)
+            and any(version.number == last.kept_as for version in self._library.versions(speaker.name))
+        )
+
+    def revise(self, speaker: Speaker) -> bool:
+        """Begins their job again, in its place in the queue, if it holds a recording that is gone. Says if so."""
+        with speaker.held():
+            if self.place(speaker) is None:
+                return False
+            try:
+                spec = TrainingJob.of(speaker).spec
+                if spec is None or spec.is_current(speaker):
+                    return False
+                self._kill(speaker)
+                self._create(speaker, spec.at, every_recording=not spec.test)
+            except (VoicefitError, ApiError) as error:
+                self._end_with(
+                    speaker, f"The training could not go on after a change to the recordings. {error}"
+                )
+            return True
+
     def cancel(self, speaker: Speaker) -> None:
         """When this returns, no process is working on the speaker's data."""
         with speaker.held():
-            with self._changed:
-                child = self._child
-                if child and child[0] is speaker:
-                    child[1].kill()
-                    child[1].wait()
-                    self._child = None
-                with suppress(ValueError):
-                    self._queue.remove(speaker)
-            Job.of(speaker).remove()
+            self._kill(speaker)
+            with self._changed, suppress(ValueError):
+                self._queue.remove(speaker)
+            TrainingJob.of(speaker).remove()
 
     def place(self, speaker: Speaker) -> int | None:
         """How many jobs come before theirs, if they have one."""
@@ -111,7 +128,39 @@ class Trainer:
             return None
         if place:
             return {"stage": "waiting", "ahead": place, "done": None, "left_s": None}
-        return Job.of(speaker).standing.model_dump() | {"ahead": 0}
+        return TrainingJob.of(speaker).progress.model_dump() | {"ahead": 0}
+
+    def _create(self, speaker: Speaker, at: str, every_recording: bool) -> None:
+        division, job = (
+            Division(speaker.takes) if every_recording else speaker.division,
+            TrainingJob.of(speaker),
+        )
+        job.remove()
+        missing = (
+            FEWEST_SENTENCES - len(sentence_keys(speaker.takes)) if every_recording else division.missing
+        )
+        if missing > 0:
+            raise ApiError(
+                409, f"Read {missing} more different sentences before training.", "too_few_recordings"
+            )
+        start = starting_version(speaker, self._library)
+        spec = JobSpec(
+            at=at,
+            inputs=self._inputs(speaker, every_recording),
+            language=speaker.profile.language,
+            start=start.folder.relative_to(self._library.root) if start else None,
+            train=division.train,
+            test=division.test,
+            unused=division.unused,
+        )
+        job.create(speaker, spec, self._recipe.dev_share)
+
+    def _kill(self, speaker: Speaker) -> None:
+        with self._changed:
+            if self._child and self._child[0] is speaker:
+                self._child[1].kill()
+                self._child[1].wait()
+                self._child = None
 
     def _work(self) -> None:
         while True:
@@ -126,94 +175,97 @@ class Trainer:
                 self._fail(speaker, error)
 
     def _run(self, speaker: Speaker) -> None:
-        job, kills = Job.of(speaker), 0
+        job, kills = TrainingJob.of(speaker), 0
+        caches = dict.fromkeys(("VOICEFIT_CACHE", "VOICEFIT_TRANSCRIPT_CACHE"), str(job.cache))
+        task = Task(CHILD, job.folder, caches | {"TMPDIR": str(job.scratch)})  # so that all goes with the job
         while True:
             with speaker.lock:
-                if self.place(speaker) != 0 or self._conclude(speaker, job):
+                if self.place(speaker) != 0 or self.revise(speaker):
                     return
-                if (child := self._launch(speaker, job)) is None:
+                if (spec := job.spec) is None:
+                    raise VoicefitError("The training's files were removed. Train again.")
+                if self._conclude(speaker, job, spec):
                     return
-            code = child.wait()
-            if child.stdin:
-                child.stdin.close()
+                self._prepare_launch(speaker, job, spec)
+                with self._changed:
+                    if self._stopping:
+                        return
+                    child = start_child(task, {})
+                    self._child = speaker, child
+            code = wait_for(child)
             with speaker.lock:
                 with self._changed:
                     cancelled, self._child = self._child is None, None
                 if cancelled or self._stopping:
                     return
                 kills += code < 0
-                if not job.outcome_file.exists() and (code >= 0 or kills == _MOST_KILLS):
-                    raise VoicefitError(_KILLED if code < 0 else _CRASHED)
+                if job.outcome_file.exists() or (code < 0 and kills < _MOST_KILLS):
+                    continue
+                record_end(task, _KILLED if code < 0 else code or "Its process ended with no result.")
+                raise VoicefitError(f"{failure_of(job.folder)} {_SEE_LOG}")
 
-    def _launch(self, speaker: Speaker, job: Job) -> "subprocess.Popen[bytes] | None":
-        recipe = self._recipe.model_copy(update={"language": speaker.profile.language, "skip_bad_rows": True})
-        asked = recipe.model_dump_json()
-        if not job.recipe_file.exists() or job.recipe_file.read_bytes() != asked.encode():
+    def _prepare_launch(self, speaker: Speaker, job: TrainingJob, spec: JobSpec) -> None:
+        own = {"language": spec.language, "skip_bad_rows": True}
+        shape = set(Plan.model_fields) if spec.start else None  # a group's adapter brings its own
+        recipe = self._recipe.model_dump(mode="json", exclude_unset=True, exclude=shape) | own
+        if recipe != spec.recipe:
             shutil.rmtree(job.run, ignore_errors=True)  # the server was restarted with other settings
-            write_text(job.recipe_file, asked)
+        live = self._library.live(speaker.name)
+        in_use = live.folder.relative_to(self._library.root) if live else None
         job.outcome_file.unlink(missing_ok=True)
-        scratch = str(private_folder(job.scratch).resolve())
-        environment = {
-            name: value for name, value in inherited_environment().items() if name != "VOICEFIT_API_KEY"
-        }
-        environment |= {"VOICEFIT_CACHE": str(job.cache), "TMPDIR": scratch}
-        live, log = self._library.live(speaker.name), speaker.folder / LOG_FILE
-        with writing(log), self._changed:
-            if self._stopping:
-                return None
-            log.touch(mode=0o600)
-            with log.open("wb") as output:
-                child = subprocess.Popen(
-                    [*CHILD, job.folder.absolute(), *([live.folder.absolute()] if live else [])],
-                    stdin=subprocess.PIPE,
-                    stdout=output,
-                    stderr=output,
-                    env=environment,
-                    umask=0o077,
-                    start_new_session=True,  # Ctrl-C is for the server, which stops this in its own way
-                )
-            self._child = speaker, child
-        return child
+        write_record(job.spec_file, spec.model_copy(update={"recipe": recipe, "in_use": in_use}))
+        private_folder(job.scratch)
 
-    def _conclude(self, speaker: Speaker, job: Job) -> bool:
-        """False if there is no outcome yet, or if the adapter in use has changed since it was compared with."""
-        order, outcome = job.order, read_record(job.outcome_file, Result)
-        if order is None:
-            raise VoicefitError("The training's files were removed. Train again.")
-        if outcome is None:
+    def _conclude(self, speaker: Speaker, job: TrainingJob, spec: JobSpec) -> bool:
+        """False if there is no outcome yet, or if the adapter in use has changed since it was compared with.
+
+        Each step can be repeated after a kill.
+        """
+        if (outcome := read_record(job.outcome_file, Result)) is None:
             return False
-        changes: dict[str, Any] = {
-            "unused": order.unused + outcome.unused,
-            "inputs": self._inputs(order.data),
+        live, comparison = self._library.live(speaker.name), outcome.comparison
+        if comparison and (live and live.digest) not in (outcome.rival, adapter_digest(job.adapter)):
+            return False
+        trained = (take.id for take in spec.train)
+        speaker.set_history(
+            speaker.history.after(sentence_keys(spec.train), sentence_keys(spec.test), trained)
+        )
+        note = VersionNote(recordings=len(spec.train), scores=comparison.scores if comparison else None)
+        number = keep_version(speaker, self._library, job.adapter, note).number
+        goes_live = comparison is not None and comparison.after < comparison.before
+        if goes_live:
+            self._library.choose(speaker.name, number)
+        changes = {
+            "version": number if goes_live else None,
+            "kept_as": number,
+            "unused": spec.unused + outcome.unused,
+            "inputs": spec.inputs,
         }
-        if outcome.comparison:
-            new = adapter_digest(job.adapter) if outcome.comparison.verdict == "better" else None
-            live = self._library.live(speaker.name)
-            if live and live.digest == new:  # it went live just before a kill
-                changes |= {"version": live.number, "rival": new}
-            elif self._in_use(speaker) != outcome.rival:
-                return False
-            elif new:
-                changes |= {"version": self._engine.add(speaker.name, job.adapter), "rival": new}
         write_record(speaker.result_file, outcome.model_copy(update=changes))
-        self.cancel(speaker)
+        self._finish(speaker)
         return True
 
     def _fail(self, speaker: Speaker, error: Exception) -> None:
-        known = isinstance(error, VoicefitError)
         # A message may quote what was said, so it goes to the person's folder and not to the log.
         _log.error("A training failed with %s; see %s.", type(error).__name__, speaker.result_file)
+        known = isinstance(error, VoicefitError)
         message = str(error) if known else f"The server failed: {type(error).__name__}: {error}"
         with speaker.lock:
             if self.place(speaker) == 0:
-                with suppress(OSError):
-                    self.cancel(speaker)  # first, since that frees space on a full disk
-                with suppress(VoicefitError):
-                    write_record(speaker.result_file, Result(at=now(), error=message))
+                self._end_with(speaker, message)
 
-    def _in_use(self, speaker: Speaker) -> str | None:
-        live = self._library.live(speaker.name)
-        return adapter_digest(live.folder) if live else None  # as the child finds it
+    def _end_with(self, speaker: Speaker, message: str) -> None:
+        with suppress(OSError):
+            self._finish(speaker)  # first, since that frees space on a full disk
+        with suppress(VoicefitError):
+            write_record(speaker.result_file, Result(at=now(), error=message))
 
-    def _inputs(self, data: str) -> str:
-        return json_digest([data, self._recipe.model_dump(mode="json")])
+    def _finish(self, speaker: Speaker) -> None:
+        with suppress(OSError):
+            (TrainingJob.of(speaker).folder / LOG).replace(speaker.folder / LOG_FILE)
+        self.cancel(speaker)
+
+    def _inputs(self, speaker: Speaker, every_recording: bool) -> str:
+        profile, takes = speaker.profile, sorted((take.id, take.text) for take in speaker.takes)
+        recipe = self._recipe.model_dump(mode="json")
+        return json_digest([takes, every_recording, profile.language, profile.start_from, recipe])

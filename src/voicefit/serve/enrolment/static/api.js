@@ -1,9 +1,13 @@
 // The server, as seen with one key or token. That travels only in a header.
 
+import { say } from "./dom.js";
+
 export class Refusal extends Error {
-  constructor(message, status = 0) {
+  /** With a status of 0 there was no answer, so the server may or may not have done it. */
+  constructor(message, status = 0, code = null) {
     super(message);
     this.status = status;
+    this.code = code;
   }
 }
 
@@ -11,31 +15,69 @@ const PLAINER = {
   401: "This link does not work. A newer one may have replaced it: ask the person who set this up.",
   429: "The computer is busy. Wait a moment, then try again.",
 };
-const OF_A_PROXY = { 413: "The recording is too large to send. Record it in shorter parts." };
+const OF_A_PROXY = { 413: "That is too large to send. Send it in shorter parts." };
 const OUT_OF_REACH = "The voicefit server cannot be reached. Check that it is running, then try again.";
+const SLOW_MS = 2000; // a request that takes longer can be cancelled
+const POLL_PATIENCE_MS = 15000;
 
 export const pathOf = (name) => `/v1/speakers/${encodeURIComponent(name)}`;
 
+const slow = new Set();
+const waiting = document.getElementById("waiting");
+waiting.querySelector("button").addEventListener("click", () => slow.forEach((each) => each.abort()));
+
+/** Runs a request with a signal that the page's Cancel button aborts. */
+async function cancellable(request) {
+  const controller = new AbortController();
+  const timer = setTimeout(() => {
+    slow.add(controller);
+    waiting.hidden = false;
+    say("Waiting for the server. You can cancel.");
+  }, SLOW_MS);
+  try {
+    return await request(controller.signal);
+  } finally {
+    clearTimeout(timer);
+    slow.delete(controller);
+    waiting.hidden = !slow.size;
+  }
+}
+
+function counted(reply, onProgress) {
+  const total = Number(reply.headers.get("Content-Length"));
+  let received = 0;
+  const counter = new TransformStream({
+    transform(chunk, stream) {
+      onProgress((received += chunk.length), total);
+      stream.enqueue(chunk);
+    },
+  });
+  return new Response(reply.body.pipeThrough(counter), { headers: reply.headers });
+}
+
+/** A caller that gives a `signal` shows its own way to cancel. */
 export function connect(secret) {
-  return async function call(method, path, body) {
+  return async function call(method, path, body, { signal, onProgress } = {}) {
+    if (!signal) return cancellable((own) => call(method, path, body, { signal: own, onProgress }));
     if (!/^[ -~]+$/.test(secret)) throw new Refusal(PLAINER[401], 401);
     const headers = { Authorization: `Bearer ${secret}` };
-    if (body && !(body instanceof FormData)) {
+    if (body && !(body instanceof FormData || body instanceof Blob)) {
       headers["Content-Type"] = "application/json";
       body = JSON.stringify(body);
     }
     let reply, content;
     try {
-      reply = await fetch(path, { method, headers, body, cache: "no-store" });
-      content = await (reply.headers.get("Content-Type")?.includes("json") ? reply.json() : reply.blob());
+      reply = await fetch(path, { method, headers, body, signal, cache: "no-store" });
+      if (reply.headers.get("Content-Type")?.includes("json")) content = await reply.json();
+      else content = await (onProgress ? counted(reply, onProgress) : reply).blob();
     } catch {
+      if (signal.reason?.name === "AbortError") throw new Refusal("You cancelled it.", 0, "cancelled");
       throw new Refusal(OUT_OF_REACH);
     }
-    if (!reply.ok) {
-      const reason = PLAINER[reply.status] ?? content.error?.message ?? OF_A_PROXY[reply.status];
-      throw new Refusal(reason ?? OUT_OF_REACH, reply.status);
-    }
-    return content;
+    if (reply.ok) return content;
+    const { message, code } = content.error ?? {};
+    if (!message && !OF_A_PROXY[reply.status]) throw new Refusal(OUT_OF_REACH); // a proxy's own answer
+    throw new Refusal(PLAINER[reply.status] ?? message ?? OF_A_PROXY[reply.status], reply.status, code);
   };
 }
 
@@ -46,54 +88,116 @@ export function upload(sound, fields) {
   return body;
 }
 
-const POLL_MS = 2000;
+function showOffline(trouble) {
+  const notice = document.getElementById("offline");
+  const cause = trouble?.status ? trouble.message : "The server cannot be reached.";
+  const text = trouble ? `${cause} Trying again…` : "";
+  if (notice.textContent !== text) notice.textContent = text; // so that it is announced once
+  notice.hidden = !trouble;
+}
 
-/** One person's state, kept current for whichever screens watch it. */
-export class Session {
+/** What the server says at one path, kept current by polling for whichever screens watch it. */
+export class Feed {
+  state;
+  trouble = null; // why the last poll failed
+  #call;
+  #options;
   #watchers = [];
   #asked = 0;
   #shown = 0;
   #timer;
+  #polling = false;
 
-  constructor(call, name) {
-    this.call = call;
-    this.path = pathOf(name);
+  /** `everyMs(state)` is the time between polls. After a refusal for which `isEnd` holds, it stops and calls `ended`. */
+  constructor(call, path, { everyMs, isEnd, ended }) {
+    this.#call = call;
+    this.path = path;
+    this.#options = { everyMs, isEnd, ended };
   }
 
   watch(watcher) {
     this.#watchers.push(watcher);
-    if (this.person) watcher(this.person);
+    if (this.state) watcher(this.state);
   }
 
-  request(method, part, body) {
-    return this.call(method, this.path + part, body);
+  async call(...request) {
+    try {
+      return await this.#call(...request);
+    } catch (error) {
+      if (this.#polling && this.#options.isEnd(error)) {
+        error.isEnd = true;
+        this.stop();
+        this.#options.ended(error);
+      }
+      throw error;
+    }
   }
 
-  /** For the requests that answer with the person's whole state. A late answer never hides a newer one. */
-  async change(method, part, body) {
+  request(method, part, body, options) {
+    return this.call(method, this.path + part, body, options);
+  }
+
+  /** For the requests that answer with the whole state. A late answer never hides a newer one. */
+  async change(method, part, body, options) {
     const number = ++this.#asked;
-    const person = await this.request(method, part, body);
-    if (number < this.#shown && method === "GET") return;
+    const state = await this.request(method, part, body, options);
+    if (number < this.#shown && method === "GET") return this.state;
     this.#shown = method === "GET" ? number : this.#asked + 1;
-    this.person = person;
-    for (const watcher of this.#watchers) watcher(person);
-    this.#poll();
+    this.state = state;
+    this.#tell(null);
+    return state;
   }
 
-  refresh() {
-    return this.change("GET", "");
+  /** Where an action's reply is lost, `isDone` looks at the fresh state to see whether it happened. */
+  async ensure(action, isDone) {
+    try {
+      return await action();
+    } catch (error) {
+      if (error.status) throw error;
+      const polled = this.poll();
+      if (error.code === "cancelled" || !(await polled) || !(await isDone(this.state))) throw error;
+    }
   }
 
-  close() {
-    this.#watchers = [];
-    this.person.training = null;
+  refresh(options) {
+    return this.change("GET", "", undefined, options);
+  }
+
+  /** A refresh that never throws: a failure is shown, and it is tried again. Says whether it worked. */
+  poll = async () => {
+    try {
+      await this.refresh({ signal: AbortSignal.timeout(POLL_PATIENCE_MS) });
+      return true;
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      this.#tell(error);
+      return false;
+    }
+  };
+
+  start() {
+    this.#polling = true;
+    addEventListener("focus", this.poll);
+    this.#schedule();
+  }
+
+  stop() {
+    this.#polling = false;
+    removeEventListener("focus", this.poll);
     clearTimeout(this.#timer);
+    showOffline(null);
   }
 
-  /** It goes on through a restart of the server, as the training does. */
-  #poll() {
+  #tell(trouble) {
+    this.trouble = trouble;
+    if (this.#polling) showOffline(trouble);
+    this.#schedule();
+    for (const watcher of this.#watchers) watcher(this.state);
+  }
+
+  #schedule() {
     clearTimeout(this.#timer);
-    if (this.person.training)
-      this.#timer = setTimeout(() => this.refresh().catch(() => this.#poll()), POLL_MS);
+    if (this.#polling)
+      this.#timer = setTimeout(this.poll, this.trouble ? SLOW_MS : this.#options.everyMs(this.state));
   }
 }

@@ -1,97 +1,265 @@
-// Dictating and correcting. The sound stays in the page unless the person saves the correction.
+// Dictating into one text, and correcting its takes. Sound stays in the browser unless a correction is saved.
 
 import { upload } from "./api.js";
-import { button, card, confirmed, h, heading, row, say, showProblem, speech } from "./dom.js";
-import { keepUnsaved, play, recordControl } from "./recorder.js";
+import {
+  aside,
+  button,
+  card,
+  confirmed,
+  copyText,
+  field,
+  group,
+  h,
+  heading,
+  newsLine,
+  readable,
+  saveFile,
+  say,
+  speechOf,
+} from "./dom.js";
+import { Draft } from "./draft.js";
+import { pagedList } from "./list.js";
+import { listenButton, readAloudButton } from "./player.js";
+import { recordControl } from "./recorder.js";
 
-export function dictateScreen(session) {
-  const { language } = session.person;
-  let sound, savedAs;
-  let settled = ""; // the text as it was heard, copied or saved
+const SAVED = {
+  train: "Saved with its sound. The next training will use it.",
+  test: "Saved with its sound. This sentence is kept for testing, so the next training will not learn it.",
+  unused:
+    "Saved with its sound. It holds a sentence that is kept for testing, so the next training will not learn it.",
+};
+const UNSTORED =
+  "This browser will not store your dictation, so it is lost if the page closes. Copy or save it.";
 
-  const model = h("p", { class: "aside" });
-  const text = speech("textarea", language, { rows: 4, id: "dictated" });
-  const note = h("p", { class: "aside" });
-  const tell = (news) => say((note.textContent = news));
-  const recorder = recordControl({
-    label: "Speak",
-    working: "Writing it down…",
-    hint: h("p", { class: "aside" }, "Speak for as long as you like, with any pauses. Then press Stop."),
-    before: () =>
-      (failed.hidden && text.value === settled) ||
-      confirmed("Start a new text?", "This one is not copied or saved.", "Yes, start anew"),
-    took(taken) {
-      [sound, savedAs, text.value, settled, written.hidden] = [taken, undefined, "", "", true];
-      return transcribe();
-    },
-  });
-  const retry = button("Try again", async () => (await transcribe()).focus(), "primary");
-  const failed = row(retry);
-  const copy = button("Copy text", async () => {
-    await navigator.clipboard.writeText(text.value).catch(() => {
-      throw new Error("The browser would not copy it. Select the text and copy it yourself.");
-    });
-    settled = text.value;
-    tell("Copied.");
-  });
-  const save = button("Save correction", async () => {
-    const fields = { text: text.value, source: "dictated", replaces: savedAs };
-    const send = () => session.request("POST", "/recordings", upload(sound, fields));
-    const take = await send().catch((error) => {
-      if (error.status !== 404) throw error;
-      fields.replaces = undefined; // the earlier save has since been deleted
-      return send();
-    });
-    savedAs = take.id;
-    settled = fields.text;
-    tell("Saved with its sound. It will be used the next time that you train.");
-    await session.refresh();
-  });
-  const written = card(
-    h("label", { for: "dictated" }, "Your text"),
-    text,
-    row(
-      copy,
-      button("Listen", () => play(sound)),
-      save,
-    ),
-    note,
-  );
-  written.hidden = failed.hidden = true;
+/** Keeps the caret where it was, which setting a value does not. */
+function setValue(control, value) {
+  if (control.value === value) return;
+  const caret = control.selectionEnd === control.value.length ? value.length : control.selectionEnd;
+  control.value = value;
+  control.setSelectionRange(caret, caret);
+}
 
-  /** Answers with the control that is needed next. */
-  async function transcribe() {
-    keepUnsaved(failed, true);
-    try {
-      await session.refresh();
-      const reply = await session.call(
-        "POST",
-        "/v1/audio/transcriptions",
-        upload(sound, { model: session.person.model, language }),
-      );
-      text.value = settled = reply.text;
-    } catch (error) {
-      failed.hidden = false;
-      showProblem(`Your recording is still here. ${error.message}`, recorder.control);
-      return retry;
-    }
-    keepUnsaved(failed, false);
-    [failed.hidden, written.hidden] = [true, false];
-    note.textContent = text.value
-      ? "If it is wrong, change it to exactly what you said, and save the correction. The sound is kept only if you save."
-      : "No words were heard. If you did speak, type what you said and save the correction.";
-    say(text.value ? `Heard: ${text.value}` : note.textContent);
-    return text;
+export function dictateScreen(feed, link) {
+  const { name, consent } = feed.state;
+  const draft = new Draft({ name, link, since: consent.at }, draw);
+  const requests = new Map(); // by take: the controller of its transcription
+  const failures = new Map(); // by take: why that failed
+  let queue = Promise.resolve(); // takes are written down in the order they were spoken
+  let recording;
+
+  const text = speechOf(feed, "textarea", { rows: 4, id: "dictated" });
+  const news = newsLine();
+  const unstored = h("p", { class: "problem" }, UNSTORED);
+  const toCursor = () => text.setSelectionRange(draft.state.cursor, draft.state.cursor);
+  const whole = () => {
+    if (!text.value.trim()) throw new Error("There is no text yet.");
+    return text.value;
+  };
+
+  function step(kind) {
+    const moved = draft[kind]();
+    if (moved) toCursor();
+    news.tell(moved ? `${kind === "undo" ? "Undone" : "Redone"}.` : `There is nothing to ${kind}.`);
   }
 
-  session.watch(({ version }) => {
-    model.textContent = version
-      ? `This uses your own voice model, version ${version}.`
-      : "This uses the standard recogniser, until you have trained a better one.";
+  /** The browser's own history knows nothing of takes, reloads or other tabs. */
+  function useOwnHistory(control) {
+    control.addEventListener("keydown", (event) => {
+      const key = (event.ctrlKey || event.metaKey) && !event.altKey && event.key.toLowerCase();
+      if (key !== "z" && key !== "y") return;
+      event.preventDefault();
+      step(key === "z" && !event.shiftKey ? "undo" : "redo");
+    });
+    control.addEventListener("beforeinput", (event) => {
+      const kind = { historyUndo: "undo", historyRedo: "redo" }[event.inputType];
+      if (!kind) return;
+      event.preventDefault();
+      step(kind);
+    });
+  }
+  useOwnHistory(text);
+  text.addEventListener("input", () => draft.type(text.value, text.selectionEnd));
+
+  const recorder = recordControl({
+    label: "Speak",
+    working: "Speak",
+    hint: aside("Speak for as long as you like, then press Stop. Your words are added at the cursor."),
+    onPart(part, number) {
+      recording ??= draft.beginTake();
+      draft.keepPart(recording, part, number);
+    },
+    took(sound) {
+      const take = recording ?? draft.beginTake();
+      recording = undefined;
+      draft.endTake(take, sound);
+      transcribe(take.id);
+    },
   });
-  const speaking = card(recorder.element, failed);
+
+  function transcribe(id) {
+    const controller = new AbortController();
+    const options = { signal: controller.signal };
+    requests.set(id, controller);
+    failures.delete(id);
+    news.clear();
+    draw();
+    controller.signal.onabort = () => fail("You cancelled it.");
+    function fail(reason) {
+      if (requests.get(id) !== controller) return;
+      requests.delete(id);
+      failures.set(id, reason);
+      draw();
+      say(`Not written down yet. Your take is still here. ${reason}`);
+    }
+    async function request() {
+      const { model, language } = await feed.refresh(options);
+      const body = upload(await draft.sound(id), { model, language });
+      const heard = (await feed.call("POST", "/v1/audio/transcriptions", body, options)).text.trim();
+      requests.delete(id);
+      if (!draft.write(id, heard, text.selectionEnd)) return;
+      if (heard) toCursor();
+      news.tell(heard ? `Added: ${heard}` : "No words were heard. Your text is as it was.");
+    }
+    queue = queue.then(request).catch((error) => fail(error.message));
+  }
+
+  function waitingTake({ id, number }) {
+    const about = `take ${number}`;
+    const standing = readable("p");
+    const write = () => (requests.has(id) ? requests.get(id).abort() : transcribe(id));
+    const main = button("Cancel", write);
+    const discard = async () => {
+      if (!(await confirmed("Discard this take?", "It has not been written down.", "Yes, discard it")))
+        return;
+      requests.get(id)?.abort();
+      draft.discard(id);
+      recorder.control.focus();
+    };
+    const listen = listenButton(() => draft.sound(id), about);
+    const controls = group(
+      `Waiting: ${about}`,
+      "row tools",
+      main,
+      listen,
+      button("Discard", discard, null, about),
+    );
+    const element = h("li", { class: "notice" }, standing, controls);
+    element.update = () => {
+      main.textContent = requests.has(id) ? "Cancel" : "Write it down";
+      main.setAttribute("aria-label", `${main.textContent}: ${about}`);
+      standing.textContent = requests.has(id)
+        ? `Writing down ${about}…`
+        : `Take ${number} is not written down yet, and is still here. ${failures.get(id) ?? ""}`;
+    };
+    return element;
+  }
+
+  function writtenTake({ id, number }) {
+    let take;
+    const about = `take ${number}`;
+    const words = h("textarea", { rows: 2, dir: "auto", lang: feed.state.language });
+    const standing = aside();
+    useOwnHistory(words);
+    words.addEventListener("input", () => {
+      draft.correct(take, words.value, words.selectionEnd);
+      toCursor();
+    });
+    async function save() {
+      const said = take.words.trim();
+      if (!said) throw new Error("Type what you said in this take first.");
+      const question = `You have not changed it. Save it only if you said exactly this: “${said}”`;
+      if (said === take.heard && !(await confirmed("Is every word right?", question, "Yes, I said that")))
+        return;
+      const body = upload(await draft.sound(id), { text: said, source: "dictated" });
+      const { use } = await feed.request("POST", "/recordings", body);
+      draft.amend(id, { saved: said, use });
+      say(SAVED[use]);
+      feed.poll();
+    }
+    const controls = group(
+      `Take ${number}`,
+      "row tools",
+      listenButton(() => draft.sound(id), about),
+      button("Save correction", save, null, about),
+    );
+    const element = h("li", {}, field(`What you said in ${about}`, words), controls, standing);
+    element.update = (current) => {
+      take = current;
+      setValue(words, take.words);
+      if (take.saved)
+        standing.textContent =
+          take.saved === take.words.trim() ? SAVED[take.use] : "Changed since it was saved.";
+      else
+        standing.textContent = take.heard ? "" : "No words were heard. If you did speak, type what you said.";
+    };
+    return element;
+  }
+
+  const byId = ({ id }) => id;
+  const waiting = pagedList(waitingTake, { key: byId });
+  const written = pagedList(writtenTake, { key: byId, size: 3 });
+  const corrections = card(
+    h("h2", {}, "Teach it from its mistakes"),
+    aside(
+      "Change a take to exactly what you said, here or in your text, and save it. Its sound is kept on the server only if you save.",
+    ),
+    written.element,
+  );
+
+  let shownText;
+  function draw() {
+    const { takes, state } = draft;
+    if (state.text !== shownText) news.clear();
+    setValue(text, (shownText = state.text));
+    unstored.hidden = !draft.unstored;
+    const hadFocus = waiting.element.contains(document.activeElement);
+    waiting.show(takes.filter(({ stage }) => stage === "waiting").reverse());
+    if (hadFocus && !waiting.element.contains(document.activeElement)) recorder.control.focus();
+    const done = takes.filter(({ stage }) => stage === "written");
+    written.show(done);
+    corrections.hidden = !done.length;
+  }
+
+  const editing = group(
+    "Undo, redo, clear",
+    "row tools",
+    button("Undo", () => step("undo")),
+    button("Redo", () => step("redo")),
+    button("Clear", () => (draft.clear(), news.tell("Cleared. Undo brings it back."))),
+  );
+  const using = group(
+    "Copy, save, read aloud",
+    "row tools",
+    button("Copy text", async () => (await copyText(whole()), news.tell("Copied."))),
+    button("Save as a file", () => {
+      saveFile(new Blob([whole()], { type: "text/plain;charset=utf-8" }), "dictation.txt");
+      news.tell("It is in the browser's downloads.");
+    }),
+    readAloudButton(whole, () => feed.state.language),
+  );
+  const model = aside();
+  feed.watch(({ version }) => {
+    model.textContent = version
+      ? `This uses your voice model, version ${version}.`
+      : "This uses the standard recogniser.";
+  });
+  draw();
+  toCursor();
+  const writing = card(
+    field("Your text", text),
+    recorder.element,
+    waiting.element,
+    editing,
+    using,
+    news.element,
+    unstored,
+  );
   return {
-    element: h("div", {}, heading("Dictate"), model, speaking, written),
-    refresh: () => session.refresh(),
+    element: h("div", {}, heading("Dictate"), model, writing, corrections),
+    forget: () => draft.forget(),
+    close() {
+      draft.close();
+      for (const controller of requests.values()) controller.abort();
+    },
   };
 }

@@ -12,6 +12,7 @@ export function h(tag, attributes = {}, ...children) {
 export const card = (...children) => h("div", { class: "card" }, ...children);
 export const row = (...children) => h("div", { class: "row" }, ...children);
 export const heading = (text, tag = "h1") => h(tag, { tabindex: -1 }, text);
+export const aside = (...children) => h("p", { class: "aside" }, ...children);
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 
 /** Controls that scanning passes as one, until the switch is pressed on them. */
@@ -30,11 +31,93 @@ export const readable = (tag, attributes, ...children) =>
 export const speech = (tag, language, attributes, ...children) =>
   h(tag, { ...attributes, lang: language, dir: "auto" }, ...children);
 
+/** An element for the speech of the person whom `feed` follows. Their language may change. */
+export function speechOf(feed, tag, attributes) {
+  const element = speech(tag, null, attributes);
+  feed.watch(({ language }) => element.setAttribute("lang", language ?? ""));
+  return element;
+}
+
+let fields = 0;
+
+/** A control with its label, and a hint below it. */
+export function field(label, control, hint) {
+  control.id ||= `field-${++fields}`;
+  if (hint) control.setAttribute("aria-describedby", `${control.id}-hint`);
+  return h(
+    "div",
+    { class: "field" },
+    h("label", { for: control.id }, label),
+    control,
+    hint && h("p", { class: "aside", id: `${control.id}-hint` }, hint),
+  );
+}
+
+export const textInput = (attributes) =>
+  h("input", { type: "text", autocomplete: "off", dir: "auto", ...attributes });
+
+/** Buttons of which one is pressed. A switch cannot work a <select>. `options` are [value, label] pairs. */
+export function choice(label, chosen = () => {}) {
+  const element = group(label, "row choice");
+  let shown;
+  const self = {
+    element,
+    value: null,
+    show(options, value) {
+      if (shown !== JSON.stringify(options)) {
+        const pick = (each) => () => (self.show(options, each), chosen(each));
+        element.replaceChildren(...options.map(([each, name]) => button(name, pick(each))));
+      }
+      [shown, self.value] = [JSON.stringify(options), value];
+      options.forEach(([each], index) =>
+        element.children[index].setAttribute("aria-pressed", each === value),
+      );
+    },
+  };
+  return self;
+}
+
+/** A line for news of the last action, which is also announced. */
+export function newsLine() {
+  const element = aside();
+  return {
+    element,
+    tell: (news) => say((element.textContent = news)),
+    clear: () => element.replaceChildren(),
+  };
+}
+
+export const dateOf = (time) =>
+  new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+
 export function duration(seconds) {
   return seconds < 59.5
     ? count(Math.round(seconds), "second")
     : count(Math.round(seconds / 6) / 10, "minute");
 }
+
+export async function copyText(text) {
+  try {
+    await navigator.clipboard.writeText(text);
+  } catch {
+    throw new Error("The browser would not copy it. Select it and copy it yourself.");
+  }
+}
+
+export function saveFile(content, name) {
+  const href = URL.createObjectURL(content);
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 600_000);
+}
+
+const unsaved = new Set();
+
+/** Closing the page asks first while any owner holds something that would be lost. */
+export function keepUnsaved(owner, isUnsaved) {
+  unsaved[isUnsaved ? "add" : "delete"](owner);
+}
+export const forgetUnsaved = () => unsaved.clear();
+addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
 
 /** Tells a screen reader, without moving the focus. */
 export function say(text) {
@@ -47,7 +130,7 @@ export function clearProblem() {
 
 export function showProblem(text, near) {
   clearProblem();
-  const problem = h("p", { id: "problem", class: "problem", role: "alert" }, text);
+  const problem = readable("p", { id: "problem", class: "problem", role: "alert" }, text);
   const anchor = near?.isConnected && (near.closest(".row, .abreast") ?? near);
   if (anchor && !anchor.closest("[hidden]")) anchor.after(problem);
   else document.querySelector("main").append(problem);
@@ -62,7 +145,7 @@ async function run(control, action) {
   try {
     await action();
   } catch (error) {
-    showProblem(error.message, control);
+    if (!error.isEnd) showProblem(error.message, control); // the end of a link has a screen of its own
   } finally {
     control.removeAttribute("aria-disabled");
   }
@@ -87,12 +170,7 @@ export function form(label, action, ...children) {
 
 export function openDialog(title, ...children) {
   const opener = document.activeElement;
-  const dialog = h(
-    "dialog",
-    { "aria-labelledby": "dialog-title" },
-    h("h2", { id: "dialog-title" }, title),
-    ...children,
-  );
+  const dialog = h("dialog", { "aria-label": title }, h("h2", { dir: "auto" }, title), ...children);
   document.body.append(dialog);
   dialog.showModal();
   const closed = new Promise((resolve) => {
@@ -105,6 +183,8 @@ export function openDialog(title, ...children) {
   return { close: (answer) => dialog.close(answer), closed };
 }
 
+export const closeDialogs = () => document.querySelectorAll("dialog").forEach((each) => each.close());
+
 /** The harmless answer comes first and has the focus, so a stray press loses nothing. */
 export async function confirmed(title, text, yes) {
   const dialog = openDialog(
@@ -116,43 +196,4 @@ export async function confirmed(title, text, yes) {
     ),
   );
   return (await dialog.closed) === "yes";
-}
-
-/** A list shown a few items at a time, so that little has to be scrolled or scanned. */
-export function pagedList(render, size = 5) {
-  let items = [];
-  let first = 0;
-  const list = h("ul", { class: "list" });
-  const place = h("p", { class: "aside" });
-  const turn = (step) => {
-    const pages = Math.ceil(items.length / size);
-    first = ((first / size + step + pages) % pages) * size;
-    draw();
-    say(place.textContent);
-    list.querySelector("[tabindex], button")?.focus();
-  };
-  const controls = h(
-    "div",
-    {},
-    row(
-      button("Show next", () => turn(1)),
-      button("Show previous", () => turn(-1)),
-    ),
-    place,
-  );
-  function draw() {
-    while (first && first >= items.length) first -= size;
-    list.replaceChildren(...items.slice(first, first + size).map(render));
-    list.hidden = !items.length;
-    place.textContent = `Showing ${first + 1} to ${Math.min(first + size, items.length)} of ${items.length}.`;
-    controls.hidden = items.length <= size;
-  }
-  draw();
-  return {
-    element: h("div", {}, list, controls),
-    show(all) {
-      items = all;
-      draw();
-    },
-  };
 }

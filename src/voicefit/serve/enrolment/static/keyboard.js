@@ -22,12 +22,19 @@ function alphabet(texts) {
 }
 
 export function typeInto(field, samples) {
-  let before = field.value;
-  let after = "";
+  let before, after;
   let capital = false;
+  // The field is read at each key, since a dictated take may arrive in it meanwhile.
+  const read = () =>
+    ([before, after] = [field.value.slice(0, field.selectionEnd), field.value.slice(field.selectionEnd)]);
+  const write = () => {
+    const changed = field.value !== before + after;
+    field.value = before + after;
+    field.setSelectionRange(before.length, before.length);
+    if (changed) field.dispatchEvent(new Event("input", { bubbles: true }));
+  };
   const typed = h("p", { class: "typed", dir: "auto", "aria-live": "polite" });
   const draw = () => {
-    field.value = before + after;
     const start = before.length > SHOWN_BEFORE ? `…${before.slice(-SHOWN_BEFORE)}` : before;
     typed.replaceChildren(start, h("span", { class: "caret" }), after.slice(0, SHOWN_BEFORE));
     shift.setAttribute("aria-pressed", capital);
@@ -35,7 +42,9 @@ export function typeInto(field, samples) {
   /** A key that is often pressed again keeps the focus. After any other, scanning starts from the top. */
   const key = (label, action, stays) =>
     button(label, () => {
+      read();
       action();
+      write();
       draw();
       if (!stays) rows[0].focus();
     });
@@ -76,10 +85,12 @@ export function typeInto(field, samples) {
       key("Word on", () => forward(/^\s*\S+/u), true),
       key("Letter back", () => (after = cutBack(/.$/su) + after), true),
       key("Erase word", () => cutBack(/\S+\s*$/u)),
+      field.matches("textarea") && letter("\n", "New line"),
     ),
-    ...[".,?!'-", "01234", "56789"].map((signs) => keys(signs, ...[...signs].map((each) => letter(each)))),
+    ...[".,?!'-_", "01234/", "56789*"].map((signs) => keys(signs, ...[...signs].map((each) => letter(each)))),
   );
   const dialog = openDialog("Type with your switch", typed, ...rows);
+  read();
   draw();
   rows[0].focus();
 }

@@ -1,104 +1,211 @@
-// Who is here, and which screen they see.
+// Who is here, and which screen they see. The address says which, so Back and a reload both work.
+//
+// A person's token is the address's fragment. The operator's key is kept for the tab, and never in the address.
 
-import { connect, Session } from "./api.js";
-import { dictateScreen } from "./dictate.js";
-import { button, card, clearProblem, group, h, heading, row, showProblem } from "./dom.js";
+import { connect, Feed } from "./api.js";
+import {
+  button,
+  card,
+  clearProblem,
+  closeDialogs,
+  confirmed,
+  forgetUnsaved,
+  h,
+  heading,
+  row,
+  showProblem,
+} from "./dom.js";
+import { forgetDrafts, storedDrafts } from "./draft.js";
 import { typeInto } from "./keyboard.js";
-import { keyScreen, peopleScreen } from "./operator.js";
-import { consentScreen, dataScreen, settingsScreen, wordsScreen } from "./personal.js";
-import { recordScreen } from "./record.js";
+import { keyScreen, peopleScreen, tab } from "./operator.js";
+import { visit } from "./person.js";
+import { silence } from "./player.js";
 import { closeMicrophone } from "./recorder.js";
 import { listen, onField } from "./switch.js";
-import { trainScreen } from "./train.js";
 
-const nav = document.querySelector("nav");
-const who = document.getElementById("who");
+const PEOPLE_POLL_MS = 3000;
+const LINK_MARK = 12; // characters of a token: enough to tell links apart, and too few to use one
+const DEAD_LINK =
+  "It was replaced by a newer one, or the person was deleted. Ask whoever set this up. Nothing that you dictated is left in this browser.";
+
+const [nav, main] = ["nav", "main"].map((tag) => document.querySelector(tag));
+const operatorBar = document.getElementById("operator");
+let token = location.hash.slice(1);
+let call; // with the key or token that works
+let people; // for the operator: { feed, element }
+let person; // the one whose screens are open
 let prompts = []; // they give the switch keyboard its letters
+let routes = 0;
 
-function show(screen) {
+function show(element, hasNav = false) {
   clearProblem();
+  closeDialogs();
   closeMicrophone();
-  document.querySelector("main").replaceChildren(screen);
-  const title = screen.querySelector("h1");
+  silence();
+  nav.hidden = !hasNav;
+  operatorBar.hidden = !people;
+  main.replaceChildren(element);
+  const title = element.querySelector("h1");
   document.title = `${title.textContent} – voicefit`;
   title.focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 
 const message = (title, text, ...more) => h("div", {}, heading(title), card(h("p", {}, text), ...more));
+const asked = (name) => new URLSearchParams(location.search).get(name);
 
-function showSteps(session) {
-  function deleted() {
-    session.close();
-    nav.hidden = true;
-    who.textContent = "";
-    history.replaceState(null, "", location.pathname);
-    show(
-      message(
-        "Everything is deleted",
-        "Your recordings, words and voice models are gone from the server. You can close this page.",
-      ),
-    );
-  }
-
-  function go(name) {
-    for (const [each, tab] of tabs) {
-      if (each === name) tab.setAttribute("aria-current", "page");
-      else tab.removeAttribute("aria-current");
-    }
-    show(screens[name].element);
-    screens[name].refresh?.().catch((error) => showProblem(error.message));
-  }
-
-  // Each screen is built once, so a take or a text that is not saved yet outlasts a visit to another.
-  const screens = {
-    Read: recordScreen(session, go),
-    Training: trainScreen(session, go),
-    Dictate: dictateScreen(session),
-    Words: wordsScreen(session),
-    "My data": dataScreen(session, deleted),
-    Settings: settingsScreen(),
-  };
-  const tabs = new Map(Object.keys(screens).map((name) => [name, button(name, () => go(name))]));
-  nav.replaceChildren(group("Steps", null, ...tabs.values()));
-  nav.hidden = false;
-  const { training, version, result } = session.person;
-  if (training || (result && !version)) go("Training");
-  else go(version ? "Dictate" : "Read");
+function setAddress(method, place) {
+  const query = String(new URLSearchParams(Object.entries(place).filter(([, value]) => value)));
+  const address = `${location.pathname}${query && `?${query}`}${token && `#${token}`}`;
+  if (address !== location.href.slice(location.origin.length)) history[method](null, "", address);
 }
 
-async function enter(call) {
-  const listing = await call("GET", "/v1/speakers");
-  if (listing.operator) {
-    history.replaceState(null, "", location.pathname);
-    return show(peopleScreen(call, listing));
+/** With no tab, the present one is drawn again. */
+function go(name) {
+  if (name) setAddress("pushState", { person: people && person.name, tab: name });
+  showPerson();
+}
+
+function showPerson() {
+  const screen = person.select(asked("tab"));
+  setAddress("replaceState", { person: people && person.name, tab: screen.tab });
+  document.getElementById("who").textContent = person.name;
+  if (!person.nav.isConnected) nav.replaceChildren(person.nav);
+  if (screen.element.isConnected) screen.element.querySelector("h1").focus();
+  else show(screen.element, screen.hasNav);
+  screen.shown?.();
+  person.feed.start();
+  person.feed.poll();
+}
+
+function leavePerson() {
+  person?.close();
+  person = undefined;
+  forgetUnsaved();
+  nav.replaceChildren();
+  document.getElementById("who").textContent = "";
+}
+
+async function openPerson(name, ended) {
+  const opened = await visit(call, name, {
+    link: token.slice(-LINK_MARK) || null,
+    people: people?.feed,
+    go,
+    ended,
+  });
+  prompts = (await opened.feed.request("GET", "/prompts")).data;
+  return opened;
+}
+
+function linkEnded(deleted) {
+  forgetDrafts((draft) => draft.link === token.slice(-LINK_MARK) || (deleted && draft.name === person?.name));
+  leavePerson();
+  call = undefined;
+  if (!deleted) return show(message("This link no longer works", DEAD_LINK));
+  token = "";
+  setAddress("replaceState", {});
+  const gone =
+    "Your recordings, words and voice models are gone from the server, and your dictation from this browser. You can close this page.";
+  show(message("Everything is deleted", gone));
+}
+
+function openAsOperator(name) {
+  setAddress("pushState", { person: name });
+  return route();
+}
+
+/** Shows the operator what the address names. */
+async function route() {
+  const [name, number] = [asked("person"), ++routes];
+  if (name && name !== person?.name) {
+    const ended = (_, error) => (error?.status === 401 ? keyEnded() : (leavePerson(), openAsOperator(null)));
+    try {
+      const opened = await openPerson(name, ended);
+      if (number !== routes || !people) return opened.close();
+      leavePerson();
+      person = opened;
+    } catch (error) {
+      setAddress("replaceState", {});
+      await route();
+      return showProblem(error.message, main.querySelector("h1"));
+    }
   }
-  if (!listing.data.length)
-    throw new Error("Nobody is enrolled with this link. Ask the person who set this up for a new one.");
-  const session = new Session(call, listing.data[0].name);
-  [{ data: prompts }] = await Promise.all([session.request("GET", "/prompts"), session.refresh()]);
-  who.textContent = session.person.name;
-  if (session.person.consent) return showSteps(session);
-  const agree = async () => {
-    await session.change("PUT", "/consent", { agreed: true });
-    showSteps(session);
-  };
-  show(consentScreen(agree));
+  if (name) {
+    people.feed.stop();
+    return showPerson();
+  }
+  person?.feed.stop();
+  document.getElementById("who").textContent = "";
+  show(people.element);
+  people.feed.start();
+  people.feed.poll();
+}
+
+function signOut(notice) {
+  leavePerson();
+  people?.feed.stop();
+  people = call = undefined;
+  tab.set("key", null);
+  tab.set("links", []);
+  forgetDrafts((draft) => !draft.link);
+  setAddress("replaceState", {});
+  show(keyScreen(enter, notice));
+}
+
+const keyEnded = () => signOut("The key no longer works. It may have been replaced.");
+
+async function askToSignOut() {
+  const losses = [
+    tab.get("links")?.length && "the links that are still shown",
+    storedDrafts().some((draft) => !draft.link && (draft.text || draft.takes.length)) &&
+      "what was dictated with your key",
+  ].filter(Boolean);
+  const loss = `This browser will forget ${losses.join(", and ")}.`;
+  if (!losses.length || (await confirmed("Sign out?", loss, "Yes, sign out"))) signOut();
+}
+
+async function enter(secret) {
+  const options = { everyMs: () => PEOPLE_POLL_MS, isEnd: ({ status }) => status === 401, ended: keyEnded };
+  const feed = new Feed(connect(secret), "/v1/speakers", options);
+  const listing = await feed.refresh();
+  call = connect(secret);
+  token = listing.operator ? "" : secret;
+  setAddress("replaceState", { person: listing.operator && asked("person"), tab: asked("tab") });
+  if (listing.operator) {
+    tab.set("key", secret);
+    people = { feed, element: peopleScreen(feed, openAsOperator) };
+    return route();
+  }
+  if (!listing.data.length) return linkEnded(false);
+  person = await openPerson(listing.data[0].name, linkEnded);
+  showPerson();
 }
 
 async function open() {
-  const token = location.hash.slice(1);
+  const secret = token || tab.get("key");
   try {
-    if (token) await enter(connect(token));
+    if (secret) await enter(secret);
     else show(keyScreen(enter));
   } catch (error) {
-    show(message("This page could not be opened", error.message, row(button("Try again", open))));
+    const kept = storedDrafts().some(({ text }) => text)
+      ? " What you dictated is still in this browser."
+      : "";
+    if (error.status === 401) token ? linkEnded(false) : keyEnded();
+    else show(message("This page could not be opened", error.message + kept, row(button("Try again", open))));
   }
   // Someone with only a switch can then turn scanning on by themselves.
   document.getElementById("scanning").focus();
 }
 
+operatorBar.append(
+  button("People", () => openAsOperator(null)),
+  button("Sign out", askToSignOut),
+);
 listen();
 onField((field) => typeInto(field, prompts));
-addEventListener("hashchange", () => location.reload());
+addEventListener("popstate", () => {
+  if (location.hash.slice(1) !== token) location.reload();
+  else if (people) route();
+  else if (person) showPerson();
+});
 open();

@@ -1,22 +1,69 @@
-// For whoever runs the server: adding people, and making their links. The key is held in memory only.
+// For whoever runs the server: signing in, adding people, and following how each is getting on.
 
-import { connect, pathOf } from "./api.js";
-import { button, card, confirmed, count, duration, form, h, heading, pagedList, row, say } from "./dom.js";
+import { pathOf } from "./api.js";
+import {
+  aside,
+  button,
+  card,
+  confirmed,
+  copyText,
+  count,
+  dateOf,
+  duration,
+  field,
+  form,
+  group,
+  h,
+  heading,
+  newsLine,
+  row,
+  say,
+  textInput,
+} from "./dom.js";
+import { forgetDrafts } from "./draft.js";
+import { pagedList } from "./list.js";
+import { holdingsOf } from "./personal.js";
+import { groupField, LANGUAGE_HINT } from "./setup.js";
 
-export function keyScreen(enter) {
-  const key = h("input", {
-    type: "password",
-    autocomplete: "current-password",
-    required: true,
-    "aria-describedby": "key-hint",
-  });
-  const hint = h(
-    "p",
-    { class: "aside", id: "key-hint" },
-    "It was shown when voicefit serve first started, unless you set VOICEFIT_API_KEY.",
-  );
+const STAGES = { preparing: "getting ready", learning: "learning", testing: "testing" };
+const ADOPTIONS = {
+  adapter_exists: (name) => [
+    "Is this their adapter?",
+    `The store already has an adapter named ${name}. This person would dictate with it, and could download or delete it. If it is someone else's, go back and choose another name.`,
+    "Yes, it is theirs",
+  ],
+  speaker_damaged: (name) => [
+    "Repair this person?",
+    `The profile of ${name} is damaged. Their recordings and voice models are kept. They get a new link, agree again, and add their words again.`,
+    "Yes, repair",
+  ],
+};
+
+/** What this tab remembers until it is closed or signed out: the key, and links that are not yet put away. */
+export const tab = {
+  memory: {},
+  get(name) {
+    try {
+      return JSON.parse(sessionStorage.getItem(`voicefit-${name}`));
+    } catch {
+      return this.memory[name]; // the browser allows no storage
+    }
+  },
+  set(name, value) {
+    this.memory[name] = value;
+    try {
+      sessionStorage.setItem(`voicefit-${name}`, JSON.stringify(value));
+    } catch {
+      // It lasts until a reload.
+    }
+  },
+};
+
+export function keyScreen(signIn, notice) {
+  const key = h("input", { type: "password", autocomplete: "current-password", required: true });
+  const hint = "It was shown when voicefit serve first started, unless you set VOICEFIT_API_KEY.";
   const tryKey = () =>
-    enter(connect(key.value.trim())).catch((error) => {
+    signIn(key.value.trim()).catch((error) => {
       if (error.status !== 401) throw error;
       throw new Error("This key does not work. If yours is lost, start the server with --new-key.");
     });
@@ -24,133 +71,216 @@ export function keyScreen(enter) {
     "div",
     {},
     heading("Set someone up"),
-    h(
-      "p",
-      { class: "aside" },
-      "Are you here to record your voice? Open the personal link that you were given.",
-    ),
-    card(form("Continue", tryKey, h("label", {}, "Operator's key", key), hint)),
+    notice && h("p", { class: "notice" }, notice),
+    aside("Are you here to record your voice? Open the personal link that you were given."),
+    card(form("Continue", tryKey, field("Operator's key", key, hint))),
   );
 }
 
-function standing(person) {
-  if (person.error) return person.error;
+function progressOf(person) {
   if (!person.consent) return "Has not started.";
-  const model = person.version ? `Version ${person.version} is in use.` : "No voice model yet.";
-  return `${count(person.recordings, "recording")}, ${duration(person.duration_s)}. ${model}${person.training ? " Training now." : ""}`;
+  const last = person.last_recorded ? ` Last on ${dateOf(person.last_recorded)}.` : "";
+  const missing = person.sentences_missing ? ` ${person.sentences_missing} more before training.` : "";
+  return `${count(person.recordings, "recording")}, ${duration(person.duration_s)}.${last}${missing}`;
 }
 
-export function peopleScreen(call, listing) {
-  const name = h("input", { type: "text", required: true, autocomplete: "off", dir: "auto" });
-  const language = h("input", {
-    type: "text",
-    autocomplete: "off",
-    value: listing.language,
-    "aria-describedby": "language-hint",
-  });
-  const linkCard = h("div");
-  const title = heading("", "h2");
-
-  function showLink(person) {
-    const href = location.origin + person.link;
-    const copied = h("p", { class: "aside" });
-    const copy = async () => {
-      if (!navigator.clipboard)
-        throw new Error("The browser cannot copy here. Select the link and copy it yourself.");
-      await navigator.clipboard.writeText(href);
-      say((copied.textContent = "Copied."));
-    };
-    const top = heading(`Link for ${person.name}`, "h2");
-    const noPrompts =
-      "The server's sentences are in another language, so this person must type their own. To give them sentences, start the server with --prompts FILE and --language.";
-    linkCard.replaceChildren(
-      card(
-        top,
-        h(
-          "p",
-          {},
-          "It is shown only now. Open it and bookmark it, or give it to this person alone: it opens all of their data.",
-        ),
-        h("label", {}, "Personal link", h("input", { type: "text", readonly: true, value: href })),
-        row(
-          h("a", { class: "button primary", href, target: "_blank", rel: "noopener" }, "Open in a new tab"),
-          button("Copy link", copy),
-        ),
-        copied,
-        !person.prompts && h("p", { class: "notice" }, noPrompts),
-      ),
+function modelOf({ training, version, versions, import: importing }) {
+  const facts = [];
+  if (version) facts.push(`Version ${version} is in use, of ${versions.length} kept.`);
+  else
+    facts.push(
+      versions.length
+        ? `None is in use, of ${count(versions.length, "version")} kept.`
+        : "No voice model yet.",
     );
-    top.focus();
+  if (training?.ahead) facts.push(`Waiting to train, with ${training.ahead} ahead in the queue.`);
+  else if (training) {
+    const done = training.done == null ? "" : `, ${Math.round(100 * training.done)}%`;
+    const left = training.left_s == null ? "" : `, ${duration(training.left_s)} left`;
+    facts.push(`Training now: ${STAGES[training.stage]}${done}${left}.`);
+  }
+  if (importing?.stage === "adding") facts.push("Importing recordings.");
+  return facts.join(" ");
+}
+
+function troubleOf({ error, failure, training, prompts }) {
+  if (error) return error;
+  if (failure && !training) return `The last training failed. ${failure}`;
+  return prompts
+    ? ""
+    : "There are no sentences in this language. Open this person, and add some under Set-up.";
+}
+
+/** A link is shown only once, so it stays, through a reload too, until the operator puts it away. */
+function linkCards(afterHiding) {
+  const links = () => tab.get("links") ?? [];
+  function keep(kept) {
+    tab.set("links", kept);
+    list.show(kept, true);
+  }
+  const drop = (name) => keep(links().filter((each) => each.name !== name));
+  function render({ name, link }) {
+    const href = location.origin + link;
+    const news = newsLine();
+    const address = h("input", { type: "text", readonly: true, value: href });
+    return card(
+      heading(`Link for ${name}`, "h2"),
+      field(
+        "Personal link",
+        address,
+        "It cannot be shown again. Give it to this person alone: it opens all of their data.",
+      ),
+      group(
+        `Link for ${name}`,
+        "row tools",
+        button("Copy link", async () => (await copyText(href), news.tell("Copied.")), "primary"),
+        h("a", { class: "button", href, target: "_blank", rel: "noopener" }, "Open in a new tab"),
+        button("Put it away", () => (drop(name), afterHiding())),
+      ),
+      news.element,
+    );
+  }
+  const list = pagedList(render, { body: h("div") });
+  list.show(links());
+  return {
+    element: list.element,
+    add({ name, link }) {
+      keep([{ name, link }, ...links().filter((each) => each.name !== name)]);
+      list.element.querySelector("h2").focus();
+    },
+    keepOnly: (names) => links().forEach(({ name }) => names.has(name) || drop(name)),
+  };
+}
+
+export function peopleScreen(feed, open) {
+  const top = heading("People");
+  const title = heading("", "h2");
+  const links = linkCards(() => top.focus());
+  const find = (name) => feed.state.data.find((person) => person.name === name);
+
+  /** Answers with the person and their link, or with nothing if the operator went back. */
+  async function enrol(fields) {
+    const name = fields.name.normalize("NFC").replace(/\s/g, " ");
+    const isThere = () => find(name) && !find(name).error;
+    const wasThere = isThere();
+    try {
+      const added = await feed.ensure(
+        () => feed.request("POST", "", fields),
+        () => !wasThere && isThere(),
+      );
+      return added ?? (await feed.call("POST", `${pathOf(name)}/link`)); // the first link was lost with the reply
+    } catch (error) {
+      if (!ADOPTIONS[error.code] || fields.adopt) throw error;
+      return (await confirmed(...ADOPTIONS[error.code](name))) ? enrol({ ...fields, adopt: true }) : null;
+    }
   }
 
-  const list = pagedList((person) => {
-    const relink = async () => {
-      if (
-        !(await confirmed(
-          "Make a new link?",
-          `The link that ${person.name} has now will stop working. Their data stays.`,
-          "Yes, make a new link",
-        ))
-      )
-        return;
-      showLink(await call("POST", `${pathOf(person.name)}/link`));
-    };
-    const erase = async () => {
-      if (
-        !(await confirmed(
-          "Delete this person?",
-          `All recordings, words and voice models of ${person.name} will be deleted. This cannot be undone.`,
-          "Yes, delete everything",
-        ))
-      )
-        return;
-      await call("DELETE", pathOf(person.name));
-      linkCard.replaceChildren();
-      await refresh();
-      say(`${person.name} is deleted.`);
-      title.focus();
-    };
-    return h(
-      "li",
-      {},
-      h("p", {}, h("bdi", { class: "said" }, person.name), person.language && ` (${person.language})`),
-      h("p", { class: "aside" }, standing(person)),
-      row(button("New link", relink, null, person.name), button("Delete", erase, "danger", person.name)),
-    );
-  }, 10);
+  async function showLink(person) {
+    await feed.poll(); // first, so that no older list is taken to mean that they are gone
+    links.add(person);
+  }
 
-  function draw({ data }) {
+  async function relink(name) {
+    const loss = `The link that ${name} has now will stop working, and dictation that they have not saved is cleared. Their recordings and voice models stay.`;
+    if (!(await confirmed("Make a new link?", loss, "Yes, make a new link"))) return;
+    const reply = await feed.call("POST", `${pathOf(name)}/link`).catch((error) => {
+      if (!error.status) error.message += " Their old link may have stopped working.";
+      throw error;
+    });
+    await showLink(reply);
+  }
+
+  async function repair(name) {
+    if (!(await confirmed(...ADOPTIONS.speaker_damaged(name)))) return;
+    await showLink(await enrol({ name, language: "auto", adopt: true }));
+  }
+
+  async function erase(name) {
+    await feed.refresh(); // so that the count is of this moment
+    const loss =
+      find(name) &&
+      `${name} has ${holdingsOf(find(name))}. All will be deleted, with their words. This cannot be undone.`;
+    if (!loss || !(await confirmed("Delete this person?", loss, "Yes, delete everything"))) return;
+    const request = () =>
+      feed.call("DELETE", pathOf(name)).catch((error) => {
+        if (error.code !== "speaker_not_found") throw error;
+      });
+    await feed.ensure(request, () => !find(name));
+    await feed.poll();
+    say(`${name} is deleted.`);
+    title.focus();
+  }
+
+  function render({ name }) {
+    const [language, progress, model, trouble] = [h("span"), aside(), aside(), h("p")];
+    const bar = h("progress", { "aria-label": `Sentences recorded by ${name}` });
+    const opening = button("Open", () => open(name), "primary", name);
+    const linking = button("New link", () => relink(name), null, name);
+    const repairing = button("Repair", () => repair(name), "primary", name);
+    const controls = group(
+      name,
+      "row tools",
+      opening,
+      linking,
+      repairing,
+      button("Delete", () => erase(name), "danger", name),
+    );
+    const named = h("p", {}, h("bdi", { class: "said" }, name), language);
+    const element = h("li", {}, named, bar, progress, model, trouble, controls);
+    element.update = (person) => {
+      const { error, recordings } = person;
+      opening.hidden = linking.hidden = Boolean(error);
+      repairing.hidden = !person.repairable;
+      language.textContent = person.language ? ` (${person.language})` : "";
+      progress.textContent = error ? `${count(recordings, "recording")}.` : progressOf(person);
+      model.textContent = error ? "" : modelOf(person);
+      bar.hidden = Boolean(error) || !recordings;
+      if (!error) bar.max = Math.max(1, recordings + Math.max(person.prompts_left, person.sentences_missing));
+      bar.value = recordings;
+      trouble.textContent = troubleOf(person);
+      trouble.hidden = !trouble.textContent;
+      trouble.className = error || person.failure ? "problem" : "notice";
+    };
+    return element;
+  }
+  const list = pagedList(render, { size: 10, key: ({ name }) => name });
+
+  const name = textInput({ required: true });
+  const language = textInput({ value: feed.state.language });
+  const startFrom = groupField(feed);
+  async function add() {
+    const fields = {
+      name: name.value.trim(),
+      language: language.value.trim() || "auto",
+      start_from: startFrom.value(),
+    };
+    const person = await enrol(fields);
+    if (!person) return;
+    adding.reset(); // nothing carries over to the next person
+    startFrom.set(null);
+    await showLink(person);
+  }
+  const adding = form(
+    "Add and make a link",
+    add,
+    field("Name", name),
+    field("Language", language, LANGUAGE_HINT),
+    startFrom.element,
+  );
+
+  feed.watch(({ data }) => {
     title.textContent = data.length ? `Enrolled: ${data.length}` : "Nobody is enrolled yet";
     list.show(data);
-  }
-  const refresh = async () => draw(await call("GET", "/v1/speakers"));
-
-  async function add() {
-    showLink(
-      await call("POST", "/v1/speakers", {
-        name: name.value.trim(),
-        language: language.value.trim() || "auto",
-      }),
-    );
-    name.value = "";
-    await refresh();
-  }
-
-  draw(listing);
-  const hint = h(
-    "p",
-    { class: "aside", id: "language-hint" },
-    "A name or a code, such as Dutch or nl. If it is left empty, training detects it.",
+    const names = new Set(data.map((person) => person.name));
+    links.keepOnly(names);
+    forgetDrafts((draft) => !names.has(draft.name));
+  });
+  return h(
+    "div",
+    {},
+    top,
+    links.element,
+    card(title, list.element),
+    card(h("h2", {}, "Add a person"), adding),
   );
-  const adding = card(
-    h("h2", {}, "Add a person"),
-    form(
-      "Add and make a link",
-      add,
-      h("label", {}, "Name", name),
-      h("label", {}, "Language", language),
-      hint,
-    ),
-  );
-  return h("div", {}, heading("People"), linkCard, adding, card(title, list.element));
 }

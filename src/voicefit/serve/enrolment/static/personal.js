@@ -1,30 +1,36 @@
 // The small screens: consent, personal words, a person's data, and how the page is pressed.
 
 import {
+  aside,
   button,
   card,
   confirmed,
   count,
   duration,
+  field,
   form,
   h,
   heading,
-  pagedList,
+  newsLine,
   readable,
   row,
+  saveFile,
   say,
   speech,
+  speechOf,
 } from "./dom.js";
+import { pagedList } from "./list.js";
 import { configure, settings } from "./switch.js";
 
 const TERMS = [
   "You read sentences aloud, and the computer learns how you speak. Take as long as you like, and come back at any time with the same link.",
   "Your recordings and their words are kept on the computer that runs this page. voicefit sends them nowhere else, and uses them only for your own voice model.",
   "The person who runs that computer can hear your recordings. So can anyone who has your link, so keep it to yourself.",
+  "What you dictate is kept in this browser until you delete it.",
   "You can download everything, or delete everything, whenever you want.",
 ];
 
-export function consentScreen(agree) {
+export function consentScreen(feed, isOperator) {
   const declined = h(
     "p",
     { class: "notice", hidden: true },
@@ -34,81 +40,136 @@ export function consentScreen(agree) {
     declined.hidden = false;
     say(declined.textContent);
   };
-  const terms = readable("ul", {}, ...TERMS.map((term) => h("li", {}, term)));
-  const choice = row(button("I agree", agree, "primary large"), button("Not now", decline));
-  return h(
-    "div",
-    {},
-    heading("Teach the computer your voice"),
-    card(h("h2", {}, "Before you start"), terms, choice, declined),
-  );
+  const agree = () =>
+    feed.ensure(
+      () => feed.change("PUT", "/consent", { agreed: true }),
+      ({ consent }) => consent,
+    );
+  const terms = h("ul", {}, ...TERMS.map((term) => readable("li", {}, term)));
+  const choice = isOperator
+    ? row(button("They have agreed", agree, "primary large"))
+    : row(button("I agree", agree, "primary large"), button("Not now", decline));
+  const forOperator =
+    "Nothing is kept until this person agrees. Go through this with them, or let them open their link.";
+  return {
+    element: h(
+      "div",
+      {},
+      heading("Teach the computer your voice"),
+      isOperator && h("p", { class: "notice" }, forOperator),
+      card(h("h2", {}, "Before you start"), terms, choice, declined),
+    ),
+  };
 }
 
-export function wordsScreen(session) {
-  const { language } = session.person;
-  let shown;
-  const field = speech("input", language, { type: "text", autocomplete: "off", required: true });
-  const keep = (words) => session.change("PUT", "/words", { words });
-  const add = async () => {
-    await keep([field.value, ...session.person.words]);
-    say(`Added ${field.value}.`);
-    field.value = "";
-    field.focus();
-  };
+export function wordsScreen(feed) {
+  const entry = speechOf(feed, "input", { type: "text", autocomplete: "off" });
+  const news = newsLine();
+  entry.addEventListener("input", news.clear);
+  async function add() {
+    news.clear();
+    const before = new Set(feed.state.words);
+    const fresh = () => feed.state.words.filter((word) => !before.has(word));
+    const reply = await feed.ensure(
+      () => feed.change("POST", "/words", { words: [entry.value] }),
+      () => fresh().length,
+    );
+    const { added, already } = reply ?? { added: fresh(), already: [] };
+    const lists = [
+      ["Added", added],
+      ["Already in your list", already],
+    ].filter(([, words]) => words.length);
+    news.tell(lists.map(([what, words]) => `${what}: ${words.join(", ")}.`).join(" "));
+    entry.value = "";
+    entry.focus();
+  }
   const title = heading("", "h2");
-  const list = pagedList((word) => {
+  const render = (word) => {
     const remove = async () => {
-      await keep(session.person.words.filter((each) => each !== word));
-      say(`Removed ${word}.`);
+      await feed.ensure(
+        () => feed.change("DELETE", "/words", { words: [word] }),
+        ({ words }) => !words.includes(word),
+      );
+      news.tell(`Removed: ${word}.`);
       title.focus();
     };
-    return h(
-      "li",
-      { class: "abreast" },
-      speech("span", language, { class: "said" }, word),
-      button("Remove", remove, null, word),
-    );
-  }, 8);
-  session.watch(({ words }) => {
-    if (JSON.stringify(words) === shown) return;
-    shown = JSON.stringify(words);
+    const said = speech("span", feed.state.language, { class: "said" }, word);
+    return h("li", { class: "abreast" }, said, button("Remove", remove, null, word));
+  };
+  const list = pagedList(render, { size: 8 });
+  feed.watch(({ words }) => {
     title.textContent = words.length ? count(words.length, "word") : "No words yet";
     list.show(words);
   });
   const about =
     "Add names, places and other words that matter to you. Dictation listens out for them at once, with no training.";
-  const adding = card(form("Add word", add, h("label", {}, "Word or name", field)));
-  return {
-    element: h(
-      "div",
-      {},
-      heading("Your words"),
-      h("p", { class: "aside" }, about),
-      adding,
-      card(title, list.element),
-    ),
-    refresh: () => session.refresh(),
-  };
+  const adding = card(
+    form("Add word", add, field("Word or name", entry, "Put commas between several.")),
+    news.element,
+  );
+  return { element: h("div", {}, heading("Your words"), aside(about), adding, card(title, list.element)) };
 }
 
-export function dataScreen(session, deleted) {
-  const held = h("p", { class: "aside" });
-  session.watch(({ recordings, duration_s, words, version }) => {
-    held.textContent = `You have ${count(recordings, "recording")} (${duration(duration_s)}), ${count(words.length, "word")} and ${version ? "a" : "no"} voice model here.`;
-  });
-  const download = async () => {
-    say("Packing your data.");
-    const href = URL.createObjectURL(await session.request("GET", "/data"));
-    h("a", { href, download: "voicefit-data.zip" }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 600_000);
-    say("Your data is in the browser's downloads.");
-  };
-  const erase = async () => {
+export const holdingsOf = ({ recordings, duration_s: seconds, versions }) =>
+  `${count(recordings, "recording")}${seconds ? ` (${duration(seconds)})` : ""}` +
+  (versions ? ` and ${count(versions.length, "voice model")}` : "");
+
+function downloadCard(feed) {
+  let controller;
+  const bar = h("progress", { "aria-label": "Download", hidden: true });
+  const news = newsLine();
+  const megabytes = (bytes) => (bytes / 1e6).toFixed(1);
+  function onProgress(received, total) {
+    if (total) bar.value = received / total;
+    news.element.textContent = `Downloading: ${megabytes(received)}${total ? ` of ${megabytes(total)}` : ""} MB.`;
+  }
+  async function download() {
+    controller = new AbortController();
+    bar.removeAttribute("value");
+    bar.hidden = cancel.hidden = false;
+    news.tell("Packing your data…");
+    try {
+      saveFile(
+        await feed.request("GET", "/data", undefined, { signal: controller.signal, onProgress }),
+        "voicefit-data.zip",
+      );
+      news.tell("Your data is in the browser's downloads.");
+    } catch (error) {
+      news.clear();
+      throw error;
+    } finally {
+      if (document.activeElement === cancel) start.focus();
+      bar.hidden = cancel.hidden = true;
+    }
+  }
+  const start = button("Download my data", download, "primary");
+  const cancel = button("Cancel the download", () => controller.abort());
+  cancel.hidden = true;
+  const contents = h(
+    "p",
+    {},
+    "One zip file with your recordings, their text, your words and your voice models.",
+  );
+  return card(h("h2", {}, "Take a copy"), contents, row(start, cancel), bar, news.element);
+}
+
+export function dataScreen(feed, { erase, forgetDictation }) {
+  const held = aside();
+  feed.watch(
+    (person) =>
+      (held.textContent = `You have ${count(person.words.length, "word")}, ${holdingsOf(person)} here.`),
+  );
+  const news = newsLine();
+  const forget = async () => {
     const loss =
-      "All your recordings, words and voice models will be deleted, and your link will stop working. This cannot be undone.";
-    if (!(await confirmed("Delete everything?", loss, "Yes, delete everything"))) return;
-    await session.request("DELETE", "");
-    deleted();
+      "Your text, its history and its takes will be removed from this browser. Undo cannot bring them back.";
+    if (!(await confirmed("Delete your dictation?", loss, "Yes, delete it"))) return;
+    forgetDictation();
+    news.tell("Your dictation is deleted from this browser.");
+  };
+  const eraseAll = async () => {
+    const loss = `Your words, your dictation, ${holdingsOf(feed.state)} will be deleted, and your link will stop working. This cannot be undone.`;
+    if (await confirmed("Delete everything?", loss, "Yes, delete everything")) await erase();
   };
   return {
     element: h(
@@ -116,22 +177,28 @@ export function dataScreen(session, deleted) {
       {},
       heading("Your data"),
       held,
+      downloadCard(feed),
       card(
-        h("h2", {}, "Take a copy"),
-        h("p", {}, "One zip file with your recordings, their text, your words and your voice models."),
-        row(button("Download my data", download, "primary")),
+        h("h2", {}, "In this browser"),
+        h(
+          "p",
+          {},
+          "What you dictate stays here, even when it is cleared, so that Undo works. Delete it if others use this browser.",
+        ),
+        row(button("Delete my dictation", forget)),
+        news.element,
       ),
       card(
         h("h2", {}, "Delete it all"),
         h(
           "p",
           {},
-          "This takes back your consent, stops any training, and removes everything of yours from the server.",
+          "This takes back your consent, stops any training, and removes everything of yours from the server and this browser.",
         ),
-        row(button("Delete everything", erase, "danger")),
+        row(button("Delete everything", eraseAll, "danger")),
       ),
     ),
-    refresh: () => session.refresh(),
+    shown: news.clear,
   };
 }
 
@@ -146,7 +213,7 @@ function stepper(setting, stepsMs, describe, less, more) {
 
 export function settingsScreen() {
   const scanning =
-    "Turn on “One switch” at the top. A frame then moves from button to button. When it is on the one you want, press Space or Enter, or click anywhere. Escape turns it off.";
+    "Turn on “One switch” at the top. A frame then moves from button to button. When it is on the one you want, press Space or Enter, or click anywhere. It rests on a text while you read, and a press moves it on. Escape turns it off.";
   return {
     element: h(
       "div",
@@ -154,7 +221,7 @@ export function settingsScreen() {
       heading("Settings"),
       card(
         h("h2", {}, "One switch"),
-        h("p", {}, scanning),
+        readable("p", {}, scanning),
         h("p", { class: "aside" }, "With two switches, leave it off, and set them to Tab and Enter."),
         stepper(
           "scanMs",

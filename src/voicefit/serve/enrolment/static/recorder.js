@@ -1,10 +1,12 @@
 // The microphone. One press starts a take and one ends it: no pause and no length ever does.
 
-import { button, h, row, showProblem } from "./dom.js";
+import { button, h, keepUnsaved, row, showProblem } from "./dom.js";
+import { silence } from "./player.js";
 
 // A browser's noise filters take unusual voices for noise.
 const AS_IT_SOUNDS = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
 const BITS_PER_S = 64000;
+const PART_MS = 500; // at most this much of a take is lost with the page
 const QUIETEST_DB = 60;
 const TROUBLES = {
   NotAllowedError:
@@ -12,23 +14,7 @@ const TROUBLES = {
   NotFoundError: "No microphone was found. Plug one in and try again.",
 };
 
-const player = new Audio();
-const unsaved = new Set();
 let microphone;
-
-/** Closing the page asks first while any owner has a take that the server does not. */
-export function keepUnsaved(owner, isUnsaved) {
-  unsaved[isUnsaved ? "add" : "delete"](owner);
-}
-addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
-
-export async function play(sound) {
-  URL.revokeObjectURL(player.src);
-  player.src = URL.createObjectURL(sound);
-  await player.play().catch((error) => {
-    if (error.name !== "AbortError") throw new Error("This browser could not play the recording.");
-  });
-}
 
 /** It stays open from take to take, so that no first syllable is lost, until the person leaves the screen. */
 async function openMicrophone() {
@@ -51,7 +37,6 @@ async function openMicrophone() {
 }
 
 export function closeMicrophone() {
-  player.pause();
   for (const track of microphone?.stream.getTracks() ?? []) track.stop();
   microphone?.context.close();
   microphone = undefined;
@@ -64,8 +49,9 @@ function loudness(analyser) {
   return Math.max(0, 1 + (20 * Math.log10(peak)) / QUIETEST_DB);
 }
 
-/** A button that records. `before` may refuse by throwing or answering false, and `took` gets the sound. */
-export function recordControl({ label, working, hint, before, took }) {
+/** A button that records. `before` may refuse by throwing or answering false.
+ * `onPart` gets each piece of the sound as it is made, with its number, and `took` gets the whole. */
+export function recordControl({ label, working, hint, before, onPart, took }) {
   let recorder, finished;
   const control = button(label, () => (recorder ? stop() : start()), "primary large mic");
   control.toggleAttribute("data-linger", true);
@@ -74,7 +60,7 @@ export function recordControl({ label, working, hint, before, took }) {
 
   /** Nothing else can be pressed by mistake from the start of a take until it is dealt with. */
   function lockOthers() {
-    const others = [...document.querySelectorAll("nav button:enabled, main button:enabled")].filter(
+    const others = [...document.querySelectorAll(":is(nav, main, #operator) button:enabled")].filter(
       (each) => each !== control,
     );
     for (const each of others) each.disabled = true;
@@ -83,17 +69,20 @@ export function recordControl({ label, working, hint, before, took }) {
 
   async function start() {
     if (finished || (await before?.()) === false) return;
-    player.pause();
+    silence();
     const unlock = lockOthers();
     try {
       const { stream, analyser } = await openMicrophone();
       const starting = new MediaRecorder(stream, { audioBitsPerSecond: BITS_PER_S });
       const parts = [];
-      starting.ondataavailable = (event) => parts.push(event.data);
+      starting.ondataavailable = ({ data }) => {
+        onPart?.(data, parts.length);
+        parts.push(data);
+      };
       // It also stops if the microphone is unplugged, and what was said until then is kept.
       const stopped = new Promise((resolve) => (starting.onstop = resolve));
       await Promise.race([
-        new Promise((resolve) => ((starting.onstart = resolve), starting.start())),
+        new Promise((resolve) => ((starting.onstart = resolve), starting.start(PART_MS))),
         stopped,
       ]);
       recorder = starting;
@@ -126,6 +115,7 @@ export function recordControl({ label, working, hint, before, took }) {
     recorder = undefined;
     clearInterval(ticker);
     [clock.textContent, level.hidden, control.textContent] = ["", true, working];
+    control.toggleAttribute("data-scan-only", false); // so that a switch can reach Cancel
     let afterwards;
     try {
       afterwards = await took(sound);
@@ -135,7 +125,6 @@ export function recordControl({ label, working, hint, before, took }) {
     unlock();
     finished = undefined;
     keepUnsaved(control, false);
-    control.toggleAttribute("data-scan-only", false);
     control.textContent = label;
     (afterwards ?? control).focus();
   }

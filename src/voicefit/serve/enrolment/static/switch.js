@@ -4,6 +4,8 @@ import { say } from "./dom.js";
 
 const STORED = "voicefit-access";
 const STOPS = "button:enabled, a[href], input, textarea, [data-stop], [data-group]";
+const FIELDS = "input:not([readonly], [type=file]), textarea";
+const LETTERS_PER_TURN = 16; // about 80 words a minute at the usual pace
 export const settings = { scanning: false, scanMs: 2000, restMs: 600 };
 
 let timer;
@@ -35,12 +37,14 @@ function accept() {
   return true;
 }
 
+const isShown = (element) => element.getClientRects().length > 0;
 const groupOf = (element) => element.parentElement?.closest("[data-group]") ?? null;
 
 function stops(inGroup) {
-  const root = inGroup ?? document.querySelector("dialog[open]") ?? document.body;
+  const root = inGroup ?? [...document.querySelectorAll("dialog[open]")].at(-1) ?? document.body;
   return [...root.querySelectorAll(STOPS)].filter(
-    (each) => each.getClientRects().length && groupOf(each) === inGroup,
+    (each) =>
+      isShown(each) && groupOf(each) === inGroup && (!each.hasAttribute("data-group") || stops(each).length),
   );
 }
 
@@ -61,18 +65,24 @@ function step() {
   wait();
 }
 
+/** The frame stays on a text for as long as it takes to read, and longer on Record, where a sentence is read first. */
+function turnsOn(element) {
+  if (element.matches("[data-stop]")) return Math.max(1, element.textContent.length / LETTERS_PER_TURN);
+  return element.matches("[data-linger]") ? 3 : 1;
+}
+
 function wait(extraMs = 0) {
   clearTimeout(timer);
-  // A sentence must be read before Record is pressed, so the frame stays longer there.
-  const turns = document.activeElement.matches("[data-linger]") ? 3 : 1;
-  if (settings.scanning) timer = setTimeout(step, turns * settings.scanMs + extraMs);
+  if (settings.scanning)
+    timer = setTimeout(step, turnsOn(document.activeElement) * settings.scanMs + extraMs);
 }
 
 function press() {
   if (!accept()) return;
   const current = document.activeElement;
   if (current.matches("[data-group]")) stops(current)[0]?.focus();
-  else if (current.matches("input:not([readonly]), textarea")) editField(current);
+  else if (current.matches(FIELDS)) editField(current);
+  else if (current.matches("[data-stop]")) step();
   else if (current.matches("button, a")) current.click();
   wait(settings.restMs);
 }
@@ -89,12 +99,19 @@ function setScanning(scanning) {
   );
 }
 
+/** The page opens with the focus on “One switch”. Someone who begins to type or paste means the first field. */
+function typeAhead(event) {
+  const isTyping = event.key?.length === 1 && event.key !== " ";
+  if (!settings.scanning && isTyping && event.target.id === "scanning")
+    [...document.querySelector("main").querySelectorAll(FIELDS)].find(isShown)?.focus();
+}
+
 export function listen() {
   const isSwitch = (event) => event.key === "Enter" || event.key === " ";
   const capture = (type, handler) => addEventListener(type, handler, true);
   capture("keydown", (event) => {
     if (settings.scanning && event.key === "Escape") setScanning(false);
-    if (!isSwitch(event)) return;
+    if (!isSwitch(event)) return typeAhead(event);
     if (settings.scanning) {
       swallow(event);
       if (!event.repeat) press();

@@ -1,6 +1,7 @@
 // Training, and what came of it.
 
 import {
+  aside,
   button,
   card,
   confirmed,
@@ -8,48 +9,49 @@ import {
   duration,
   h,
   heading,
-  pagedList,
   readable,
   row,
   say,
   speech,
 } from "./dom.js";
+import { pagedList } from "./list.js";
+import { unitOf, versionsCard } from "./versions.js";
 
 const STAGES = {
-  waiting: "Waiting for someone else's training to finish",
   preparing: "Getting your recordings ready",
   learning: "Learning your voice",
   testing: "Testing on sentences that it has not heard",
 };
 const ADVICE =
-  "Your recordings are safe. Record 30 or more new sentences, redo any that do not match their text, and train again.";
+  "To do better, check your recordings against their text, record 30 or more new sentences, and train again.";
+const UNTESTED =
+  "This also learns the sentences that were kept for testing, so the new version cannot be tested. " +
+  "You choose whether to use it. A later tested training needs 15 new sentences.";
 
-function verdictOf({ comparison, error, version }, inUse) {
+function verdictOf({ comparison, error, version, kept_as: keptAs }, inUse) {
   if (error)
     return [
       "Training did not finish",
       "Your recordings are safe, and nothing has changed. Try again, or show this to the person who set this up:",
     ];
-  const kept =
-    comparison.against === "base"
-      ? "You still use the standard recogniser."
-      : "Your earlier voice model stays in use.";
-  if (version) {
-    const state =
-      version === inUse
-        ? "It is in use now, so you can dictate with it."
-        : "It was put to use, but has since been changed on the server.";
-    return ["Your new voice model is better", state];
-  }
-  if (!comparison.before)
-    return ["There was nothing to improve", `Every test sentence was already understood. ${kept}`];
-  if (comparison.after < comparison.before) {
+  const number = version ?? keptAs;
+  let standing = number ? `It is kept as version ${number}, which you can try below.` : "It was not kept.";
+  if (number && number === inUse) standing = `It is in use now, as version ${number}.`;
+  if (!comparison)
     return [
-      "The new voice model is not clearly better",
-      `It made fewer mistakes, but that could be luck. ${kept} ${ADVICE}`,
+      "Your new voice model is ready",
+      `It learnt from the test sentences too, so it is not tested. ${standing}`,
     ];
-  }
-  return ["The new voice model is not better", `${kept} ${ADVICE}`];
+  if (comparison.verdict === "better")
+    return ["Your new voice model is better", `The gain is proven: it is too large to be luck. ${standing}`];
+  if (comparison.after < comparison.before)
+    return [
+      "Your new voice model made fewer mistakes",
+      `The gain is not proven: on so few sentences it could be luck. ${standing}`,
+    ];
+  if (!comparison.before)
+    return ["There was nothing to improve", `Every test sentence was already understood. ${standing}`];
+  return ["The new voice model is not better", `${standing} ${ADVICE}`];
 }
 
 function heardWords({ words, errors }, metric, language) {
@@ -59,8 +61,8 @@ function heardWords({ words, errors }, metric, language) {
   return speech("dd", language, {}, ...marked, tally);
 }
 
-function comparisonView({ before, after, metric, against, sentences }, language) {
-  const unit = `mistakes in 100 ${metric === "wer" ? "words" : "characters"}`;
+function comparisonView({ before, after, metric, against, sentences, tested }, language) {
+  const unit = unitOf(metric);
   const score = (name, rate) =>
     h("div", {}, h("dt", {}, name), h("dd", {}, h("b", {}, String(Math.round(100 * rate))), ` ${unit}`));
   const list = pagedList((sentence) =>
@@ -85,9 +87,9 @@ function comparisonView({ before, after, metric, against, sentences }, language)
     h(
       "p",
       { class: "aside" },
-      `Measured on ${sentences.length} of your recordings that were kept out of training. “Before” is ${earlier}.`,
+      `Measured on ${tested} of your recordings that were kept out of training. “Before” is ${earlier}.`,
     ),
-    h("h3", {}, "What it heard"),
+    h("h2", {}, "What it heard"),
     h("p", { class: "aside" }, "Mistakes are underlined. Dots stand for something missed."),
     list.element,
   ];
@@ -101,44 +103,61 @@ function unusedView(unused, language) {
   return card(h("h2", {}, `${count(unused.length, "recording")} could not be used`), list.element);
 }
 
-export function trainScreen(session, go) {
+function readinessOf({ sentences_missing: missing, nothing_new: nothingNew, recordings, duration_s }) {
+  if (missing)
+    return `Record ${count(missing, "more sentence")} first. Some are kept aside, to test whether training really helps.`;
+  if (nothingNew)
+    return "Nothing has changed since the last training. Record more sentences, then train again.";
+  return `You have ${count(recordings, "recording")}, ${duration(duration_s)} in all, with any corrections. A new voice model is put to use if it makes fewer mistakes, and you can always go back.`;
+}
+
+function timeLeft({ stage, ahead, left_s: left }) {
+  if (stage === "waiting") return `${count(ahead, "training")} before yours.`;
+  if (left == null) return stage === "learning" ? "Working out how long this will take." : "";
+  return left < 60
+    ? "Less than a minute left, then a test."
+    : `About ${count(Math.round(left / 60), "minute")} left, then a test.`;
+}
+
+export function trainScreen(feed, go) {
   let shownAt, lastStage;
-  const readiness = h("p");
-  const start = button(
-    "Train",
-    async () => {
-      await session.change("POST", "/training");
-      if (session.person.training) stage.focus();
-    },
-    "primary large",
-  );
+
+  async function begin(body) {
+    await feed.ensure(
+      () => feed.change("POST", "/training", body),
+      ({ training }) => training,
+    );
+    if (feed.state.training) stage.focus();
+  }
+  const readiness = readable("p");
+  const start = button("Train", () => begin({}), "primary large");
+  const everything = button("Train on every recording", async () => {
+    if (await confirmed("Train on every recording?", UNTESTED, "Yes, train"))
+      await begin({ every_recording: true });
+  });
   const more = button("Record more sentences", () => go("Read"));
-  const idle = card(readiness, row(start, more));
+  const idle = card(readiness, row(start, more, everything));
 
   const stage = heading("", "h2");
   const bar = h("progress", { max: 1, "aria-label": "Training" });
   const left = h("p");
   const stop = button("Stop training", async () => {
-    if (
-      !(await confirmed(
-        "Stop training?",
-        "Your recordings are kept. Training starts from the beginning next time.",
-        "Yes, stop",
-      ))
-    )
-      return;
-    await session.change("DELETE", "/training");
+    const loss = "Your recordings are kept. Training starts from the beginning next time.";
+    if (!(await confirmed("Stop training?", loss, "Yes, stop"))) return;
+    await feed.ensure(
+      () => feed.change("DELETE", "/training"),
+      ({ training }) => !training,
+    );
     say("Training has stopped.");
   });
   const running = card(
     stage,
     bar,
     left,
-    h("p", { class: "aside" }, "You can close this page. Training goes on while the server is running."),
+    aside("You can close this page. Training goes on while the server is running."),
     row(stop),
   );
-  const outcome = h("div");
-  const notes = h("div");
+  const [outcome, details] = [h("div"), h("div")];
   const title = heading("Train your voice model");
 
   function drawResult({ result, version, language }) {
@@ -150,41 +169,47 @@ export function trainScreen(session, go) {
       h("p", {}, detail),
       result.error && h("p", {}, result.error),
     );
-    const next = result.version ? row(button("Try dictating", () => go("Dictate"), "primary")) : null;
-    outcome.replaceChildren(
-      card(notice, next, ...(result.comparison ? comparisonView(result.comparison, language) : [])),
+    const isInUse = version && version === (result.version ?? result.kept_as);
+    const next = isInUse ? row(button("Try dictating", () => go("Dictate"), "primary")) : null;
+    const [scores, basis, ...heard] = result.comparison ? comparisonView(result.comparison, language) : [];
+    outcome.replaceChildren(card(notice, scores, basis, next));
+    details.replaceChildren(
+      heard.length ? card(...heard) : "",
+      result.unused.length ? unusedView(result.unused, language) : "",
     );
-    notes.replaceChildren(result.unused.length ? unusedView(result.unused, language) : "");
     if (lastStage) say(`${headline}. ${detail}`);
   }
 
-  session.watch((person) => {
-    const { training, result, sentences_missing: missing } = person;
+  function drawRunning(training) {
+    const name = feed.trouble
+      ? "Cannot tell how the training is going"
+      : (STAGES[training.stage] ?? "Waiting for your turn");
+    if (name !== stage.textContent) say((stage.textContent = name));
+    bar.hidden = Boolean(feed.trouble);
+    bar.value = training.done ?? Number(training.stage === "testing");
+    left.textContent = feed.trouble
+      ? "The server does not answer. If it has stopped, the training goes on when it is started again."
+      : timeLeft(training);
+  }
+
+  feed.watch((person) => {
+    const { training, result } = person;
     const hadFocus = running.contains(document.activeElement);
-    readiness.textContent = missing
-      ? `Record ${count(missing, "more sentence")} first. Some are kept aside, to test whether training really helps.`
-      : `You have ${count(person.recordings, "recording")}, ${duration(person.duration_s)} in all, with any corrections. A new voice model is used only if it understands you better.`;
-    start.hidden = missing > 0;
+    readiness.textContent = readinessOf(person);
+    start.hidden = person.sentences_missing > 0 || person.nothing_new;
     start.textContent = result ? "Train again" : "Train";
-    idle.hidden = outcome.hidden = notes.hidden = Boolean(training);
+    everything.hidden = !person.nothing_new;
+    idle.hidden = outcome.hidden = details.hidden = Boolean(training);
     running.hidden = !training;
     if (training) {
-      stage.textContent = STAGES[training.stage];
-      bar.value = training.done ?? Number(training.stage === "testing");
-      if (training.left_s == null)
-        left.textContent = training.stage === "learning" ? "Working out how long this will take." : "";
-      else
-        left.textContent =
-          training.left_s < 60
-            ? "Less than a minute left, then a test."
-            : `About ${count(Math.round(training.left_s / 60), "minute")} left, then a test.`;
-      if (training.stage !== lastStage) say(stage.textContent);
+      drawRunning(training);
     } else {
-      if (result && result.at + person.version !== shownAt) drawResult(person);
-      shownAt = result?.at + person.version;
+      const shown = JSON.stringify([result, person.version]);
+      if (result && shown !== shownAt) drawResult(person);
+      shownAt = shown;
       if (hadFocus) title.focus();
     }
     lastStage = training?.stage;
   });
-  return { element: h("div", {}, title, running, outcome, notes, idle), refresh: () => session.refresh() };
+  return { element: h("div", {}, title, running, outcome, idle, versionsCard(feed), details) };
 }

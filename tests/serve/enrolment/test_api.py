@@ -1,9 +1,8 @@
-"""Enrolment through its API. Where only the queue is in question, a stand-in takes the training's place."""
+"""Enrolment through its API: access, recordings, words and deletion."""
 
 import errno
 import io
 import os
-import signal
 import zipfile
 
 import numpy as np
@@ -12,14 +11,13 @@ from fastapi.testclient import TestClient
 from serve.enrolling import (
     KEY,
     SENTENCES,
-    STAND_IN,
     Person,
     bearer,
+    files_in,
+    hear_as,
     is_running,
-    make_adapter,
-    rightly,
+    refusal,
     sound,
-    wrongly,
 )
 from tiny import babble
 
@@ -27,63 +25,19 @@ import voicefit
 from voicefit.corpus import load_audio
 from voicefit.files import writing
 from voicefit.serve.app import create_app
-from voicefit.serve.enrolment import EnrolmentOptions, child, routes, speaker, trainer
-from voicefit.serve.enrolment.job import adapter_digest
-from voicefit.serve.enrolment.records import write_record
+from voicefit.serve.enrolment import operator_routes, routes, speaker
 from voicefit.serve.enrolment.sound import as_wav
 from voicefit.store.card import read_card
-from voicefit.text import normalizer
-
-
-@pytest.fixture
-def store(tmp_path):
-    return tmp_path / "store"
-
-
-@pytest.fixture
-def serving(tiny_base, store, monkeypatch):
-    monkeypatch.setattr(trainer, "CHILD", STAND_IN)
-
-    def client(**options):
-        app = create_app(tiny_base(), store, key=KEY, enrolment=EnrolmentOptions(**options))
-        return TestClient(app, base_url="http://localhost")
-
-    return client
-
-
-@pytest.fixture
-def http(serving):
-    with serving() as client:
-        yield client
-
-
-@pytest.fixture
-def first(http, store):
-    return Person.enrol(http, store, "first")
-
-
-@pytest.fixture(scope="module")
-def adapters(tiny_base, tmp_path_factory):
-    return [make_adapter(tiny_base(), tmp_path_factory.mktemp("adapter") / "a", seed) for seed in range(2)]
-
-
-def refusal(reply):
-    return reply.status_code, reply.json()["error"]["code"]
-
-
-def files_in(folder):
-    return {
-        path: path.read_bytes()
-        for path in folder.rglob("*")
-        if path.is_file() and not path.name.endswith(".lock")
-    }
 
 
 def test_a_token_reaches_only_its_own_speaker_on_every_route(http, store, first):
     take = first.record("Hello there.", sound(0)).json()
     second, before = Person.enrol(http, store, "second"), files_in(store)
     assert len(routes.router.routes) > 15
-    for route in routes.router.routes:
+    for route in operator_routes.router.routes:
+        (method,), path = route.methods, route.path.format(name="first")
+        assert http.request(method, path, headers=bearer(first.token)).status_code == 403, path
+    for route in (*routes.router.routes, *operator_routes.router.routes):
         (method,), path = route.methods, route.path.format(name="first", recording=take["id"])
         assert http.request(method, path).status_code == 401, path
         if (method, path) != ("GET", "/v1/speakers"):
@@ -181,6 +135,59 @@ def test_prompts_can_be_skipped_and_changing_their_file_loses_nothing(serving, s
         assert person.ok("DELETE", "/skipped")["prompt"] == "Twee."
 
 
+def test_words_are_added_and_removed_one_by_one_however_they_are_typed(first):
+    first.ok("POST", "/words", json={"words": ["siobhan"]})
+    reply = first.ok("POST", "/words", json={"words": ["Zoë, Ring of Kerry;;1,000、東京 ,Zoë", "Siobhan"]})
+    assert reply["words"] == reply["added"] == ["Zoë", "Ring of Kerry", "1,000", "東京", "Siobhan"]
+    assert first.ok("POST", "/words", json={"words": ["Zoë"]})["already"] == ["Zoë"]
+    assert "no word" in first.call("POST", "/words", json={"words": [" , \u3000-"]}).text
+    assert first.ok("DELETE", "/words", json={"words": ["1,000", "absent"]})["words"] == [
+        *("Zoë", "Ring of Kerry", "東京", "Siobhan")
+    ]
+
+
+def test_a_take_that_says_something_else_is_queried_and_kept(first, monkeypatch):
+    hear_as(monkeypatch, ["a red cap", "Please call the doctor."])
+    first.read(SENTENCES[:2])
+    assert [take["mismatch"] for take in first.takes] == [None, None]
+    assert first.ok("POST", "/checks")["left"] == 0
+    near, far = first.takes
+    assert (near["mismatch"], near["queried"], far["queried"]) == (round(1 / 7, 3), False, True)
+    corrected = first.ok("PATCH", f"/recordings/{far['id']}", json={"text": "Please call the doctor"})
+    assert (corrected["mismatch"], corrected["queried"], corrected["at"]) == (0, False, far["at"])
+
+
+def test_a_voice_that_is_never_understood_is_not_queried_for_ever(first, monkeypatch):
+    hear_as(monkeypatch, ["Zzz."])
+    queried = []
+    for seed, text in enumerate(SENTENCES[:5]):
+        id_ = first.record(text, sound(seed)).json()["id"]
+        (take,) = first.ok("POST", "/checks", json={"id": id_})["data"]
+        if take["queried"]:
+            first.ok("PATCH", f"/recordings/{id_}", json={"text": text})
+        queried.append(take["queried"])
+    assert queried == [True, True, True, False, False]
+
+
+@pytest.mark.real
+def test_a_real_recogniser_tells_a_sentence_from_its_neighbour(data, tmp_path):
+    clips = voicefit.read_corpus(data / "dutch-one-speaker" / "train.jsonl").utterances[:4]
+    with TestClient(
+        create_app("openai/whisper-tiny", tmp_path, key=KEY), base_url="http://localhost"
+    ) as http:
+        person = Person.enrol(http, tmp_path, "first", language="nl")
+        for clip, said in zip(clips, (0, 1, 3, 2), strict=True):
+            person.record(clips[said].text, as_wav(load_audio(clip))).raise_for_status()
+        checked = person.ok("POST", "/checks")["data"]
+    assert [take["queried"] for take in checked] == [False, False, True, True]
+
+
+def test_a_correction_can_be_saved_again_with_other_words(first):
+    for text in ("Ring Shiv.", "Ring Siobhan."):
+        first.record(text, sound(0), source="dictated").raise_for_status()
+    assert [take["text"] for take in first.takes] == ["Ring Siobhan."]
+
+
 def test_personal_words_reach_transcription_and_dictation_is_not_kept(http, store, first):
     assert first.ok("PUT", "/words", json={"words": [" Siobhan ", "", "Siobhan"]})["words"] == ["Siobhan"]
     assert first.call("PUT", "/words", json={"words": list(map(str, range(201)))}).status_code == 400
@@ -191,73 +198,6 @@ def test_personal_words_reach_transcription_and_dictation_is_not_kept(http, stor
     )
     assert reply.is_success
     assert files_in(store) == before
-
-
-def test_only_a_better_adapter_goes_live_and_no_run_is_left(first, adapters):
-    first.read(SENTENCES[:49])
-    assert refusal(first.call("POST", "/training")) == (409, "too_few_recordings")
-    rounds = [
-        (rightly, wrongly, "worse", None),
-        (wrongly, wrongly, "inconclusive", None),
-        (wrongly, rightly, "better", 1),
-    ]
-    for index, (before, after, verdict, version) in enumerate(rounds, 49):
-        first.read([SENTENCES[index]], index).ok("POST", "/training")
-        assert refusal(first.call("POST", "/training")) == (409, "already_training")
-        first.child()
-        first.write_outcome(adapters[0], before, after)
-        result = first.result()
-        assert (result["comparison"]["verdict"], result["version"], first.state["version"]) == (
-            verdict,
-            version,
-            version,
-        )
-        assert not first.job.folder.exists()
-        assert refusal(first.call("POST", "/training")) == (409, "nothing_new")
-    assert not [path for path in (first.folder, *first.folder.rglob("*")) if path.stat().st_mode & 0o077]
-
-
-def test_an_adapter_added_during_training_is_the_one_to_beat(first, adapters):
-    first.read().ok("POST", "/training")
-    pid = first.child()
-    first.library.add("first", adapters[1])
-    first.write_outcome(adapters[0], wrongly, rightly)
-    first.child(other_than=pid)
-    first.write_outcome(adapters[0], rightly, rightly, in_use=adapters[1])
-    assert first.result()["version"] is None
-    assert first.library.live("first").digest == adapter_digest(adapters[1])
-
-
-def test_the_queue_outlasts_a_restart_and_nothing_goes_live_twice(serving, store, adapters):
-    with serving() as http:
-        people = [Person.enrol(http, store, name).read() for name in ("z", "a")]
-        for person in people:
-            person.ok("POST", "/training")
-        pid = people[0].child()
-        assert people[1].state["training"]["ahead"] == 1
-        assert not (people[1].job.folder / "pid").exists()
-    assert not is_running(pid)
-    people[0].write_outcome(adapters[0], wrongly, rightly)
-    people[0].library.add("z", adapters[0])  # as if the server had been killed just after that
-    with serving() as http:
-        for person in people:
-            person.http = http
-        assert people[0].result()["version"] == 1
-        assert len(people[0].library.versions("z")) == 1
-        assert is_running(people[1].child())
-
-
-def test_a_crash_and_repeated_kills_are_told_in_plain_words(first):
-    first.read().ok("POST", "/training")
-    first.child()
-    (first.job.folder / "crash").touch()
-    assert "training.log" in first.result()["error"]
-    first.ok("POST", "/training")
-    pid = None
-    for _ in range(3):
-        os.kill(pid := first.child(other_than=pid), signal.SIGKILL)
-    assert "lack of memory" in first.result()["error"]
-    assert len(first.takes) == 50
 
 
 def test_deleting_stops_the_training_and_leaves_no_trace(http, store, adapters):
@@ -304,7 +244,7 @@ def test_a_damaged_profile_does_not_stop_dictation(serving, store, adapters):
         assert http.post("/v1/audio/transcriptions", headers=bearer(person.token), **form).status_code == 200
 
 
-@pytest.mark.parametrize("setting", ["convolution_module = false", "replay_share = 0.5"])
+@pytest.mark.parametrize("setting", ["convolution_module = false", "epoks = 2"])
 def test_a_recipe_that_cannot_work_is_refused_at_the_start(serving, tmp_path, setting):
     (tmp_path / "recipe.toml").write_text(setting)
     with pytest.raises(voicefit.VoicefitError, match=setting.split()[0]):
@@ -320,31 +260,3 @@ def test_the_download_holds_a_corpus_the_words_and_the_adapters(first, adapters,
     np.testing.assert_allclose(load_audio(corpus.utterances[1]), babble(0.7, 1), atol=1e-4)
     assert (tmp_path / "own" / "words.txt").read_text(encoding="utf-8") == "Zoë\n"
     assert read_card(tmp_path / "own" / "adapters" / "1") == read_card(adapters[0])
-
-
-def test_real_training_meets_the_adapter_in_use_and_names_what_it_could_not_use(
-    serving, store, adapters, tmp_path
-):
-    (tmp_path / "recipe.toml").write_text("epochs = 1\n")
-    with serving(recipe=tmp_path / "recipe.toml") as http:
-        person = Person.enrol(http, store, "first").read()
-        paused = as_wav(np.concatenate([babble(1, 90), np.zeros(35 * 16000, np.float32)]))
-        slow = person.record("Slow to stop.", paused, source="dictated").json()
-        person.record("Long " * 30, sound(91, 31), source="dictated").raise_for_status()
-        person.library.add("first", adapters[0])
-        person.ok("POST", "/training")
-        person.child()
-        person.ok("DELETE", f"/recordings/{person.takes[0]['id']}")  # the snapshot still has it
-        outcome = child.train(person.job, person.library.live("first").folder)
-        trained = voicefit.read_corpus(person.job.run / "data" / "train.jsonl").utterances
-        held = voicefit.read_corpus(person.job.run / "data" / "dev.jsonl").utterances
-        assert slow["id"] in {row.id for row in (*trained, *held)}
-        in_use = voicefit.evaluate(person.job.test, adapter=adapters[0])
-        write_record(person.job.outcome_file, outcome)
-        result = person.result()
-    assert (result["comparison"]["against"], result["comparison"]["before"]) == ("adapter", in_use.wer)
-    heard = [normalizer("default")(each["before"]["text"]) for each in result["comparison"]["sentences"]]
-    assert heard == [normalizer("default")(utterance.hypothesis) for utterance in in_use.utterances]
-    assert [(each["text"][:9], "very long" in each["reason"]) for each in result["unused"]] == [
-        ("Long Long", True)
-    ]

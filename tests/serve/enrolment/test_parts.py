@@ -10,10 +10,25 @@ from tiny import babble
 from voicefit import VoicefitError, read_corpus
 from voicefit.audio import SAMPLE_RATE
 from voicefit.corpus import load_audio
-from voicefit.serve.enrolment.held_out import FEWEST_HELD_OUT, FEWEST_SENTENCES, divide
-from voicefit.serve.enrolment.prompts import STARTER, read_prompts, sentence_key
-from voicefit.serve.enrolment.records import Sides, Take
+from voicefit.serve.enrolment.held_out import (
+    FEWEST_HELD_OUT,
+    FEWEST_SENTENCES,
+    History,
+    cut_dev,
+    divide,
+    sentence_keys,
+)
+from voicefit.serve.enrolment.prompts import STARTER, read_prompts
+from voicefit.serve.enrolment.records import SplitAssignment, Take
 from voicefit.serve.enrolment.sound import require_speech, without_long_pauses
+
+NO_HISTORY = History(SplitAssignment(), b"secret")
+
+
+def after(history, division):
+    return history.after(
+        sentence_keys(division.train), sentence_keys(division.test), [t.id for t in division.train]
+    )
 
 
 def takes_of(texts, source="read"):
@@ -37,8 +52,9 @@ def test_an_untidy_prompt_file_reads_as_a_clean_one(tmp_path):
     [
         (b"\n\n", "no sentences"),
         (b"Fine.\n" + b"long " * 200, "line 2"),
-        ("Hello".encode("utf-16"), "not UTF-8"),
-        ("Hello".encode("utf-16-le"), "not plain text"),
+        ("Één".encode("cp1252"), "not UTF-8"),
+        ("Hello".encode("utf-16-le"), "not UTF-8"),
+        (b"Fine.\nBell\a", "line 2, is not plain text"),
     ],
 )
 def test_a_bad_prompt_file_is_explained(tmp_path, content, message):
@@ -50,8 +66,8 @@ def test_a_bad_prompt_file_is_explained(tmp_path, content, message):
 def test_the_starter_set_is_all_used_and_its_first_fifty_are_enough():
     prompts = read_prompts(STARTER)
     assert len(prompts) == len(STARTER.read_text().splitlines()) == 200
-    assert [divide(takes_of(prompts[:n]), Sides()).missing for n in (0, 10, 49, 50)] == [50, 40, 1, 0]
-    division = divide(takes_of(prompts), Sides())
+    assert [divide(takes_of(prompts[:n]), NO_HISTORY).missing for n in (0, 10, 49, 50)] == [50, 40, 1, 0]
+    division = divide(takes_of(prompts), NO_HISTORY)
     assert (len(division.train), len(division.test), division.unused) == (160, 40, ())
 
 
@@ -74,22 +90,26 @@ def test_real_speech_passes_however_quiet_and_keeps_its_words_when_pauses_go(dat
         assert speech.tobytes() in shortened.tobytes()
 
 
-def test_a_correction_is_learnt_unless_it_says_a_held_out_sentence():
+def test_a_correction_is_learnt_unless_the_test_needs_its_sentence():
     read = takes_of(SENTENCES[:FEWEST_SENTENCES])
-    first = divide(read, Sides())
-    tested = first.test[0].text
-    new, same, longer = corrections = takes_of(
-        ["Ring Siobhan.", tested.upper(), f"So, {tested} Yes."], "dictated"
-    )
-    second = divide(read + corrections, first.sides)
-    assert second.train == (*first.train, new)
-    assert second.test == (*first.test, same)
-    assert [unused.id for unused in second.unused] == [longer.id]
+    first = divide(read, NO_HISTORY)
+    texts = ["Ring Siobhan.", first.test[0].text.upper(), f"So, {first.test[1].text} Yes."]
+    corrections, history = takes_of(texts, "dictated"), after(NO_HISTORY, first)
+    for more, expected in ([], ["train", "test", "unused"]), (SENTENCES[50:52], ["train"] * 3):
+        division = divide(read + takes_of(more) + corrections, history)
+        assert [division.uses()[take.id] for take in corrections] == expected
+    assert set(corrections) <= set(cut_dev(division.train, history, 0.4)[0])
+
+
+def test_a_trained_sound_is_not_tested_on_under_a_corrected_text():
+    first = divide(takes_of(SENTENCES[:50]), NO_HISTORY)
+    renamed = first.train[0].model_copy(update={"text": "Quite other words."})
+    assert renamed in divide([renamed, *first.train[1:], *first.test], after(NO_HISTORY, first)).train
 
 
 def test_deleted_held_out_sentences_are_replaced_only_by_unseen_ones():
-    first = divide(takes_of(SENTENCES[:70]), Sides())
-    assert divide(first.train, first.sides).missing == FEWEST_HELD_OUT
+    first = divide(takes_of(SENTENCES[:70]), NO_HISTORY)
+    assert divide(first.train, after(NO_HISTORY, first)).missing == FEWEST_HELD_OUT
 
 
 TEXTS = st.lists(st.sampled_from(SENTENCES), min_size=1, max_size=2).map(" ".join)
@@ -97,13 +117,13 @@ ROUNDS = st.tuples(st.lists(TEXTS, max_size=40), st.lists(TEXTS, max_size=10), s
 
 
 @given(st.lists(ROUNDS, min_size=2, max_size=4))
-def test_no_training_ever_hears_a_sentence_that_any_comparison_tests(rounds):
-    takes, sides, trained, tested = [], Sides(), set(), set()
+def test_no_comparison_tests_a_sentence_that_any_version_so_far_has_heard(rounds):
+    takes, history, trained = [], NO_HISTORY, set()
     for read, dictated, deleted in rounds:
         takes = takes[deleted:] + takes_of(read) + takes_of(dictated, "dictated")
-        division = divide(takes, sides)
+        division = divide(takes, history)
         assert len(division.train) + len(division.test) + len(division.unused) == len(takes)
-        sides = division.sides
-        trained |= {sentence_key(take.text) for take in division.train}
-        tested |= {sentence_key(take.text) for take in division.test}
-    assert not [(test, train) for test in tested for train in trained if f" {test} " in f" {train} "]
+        history = after(history, division)
+        trained |= sentence_keys(division.train)
+        tested = sentence_keys(division.test)
+        assert not [(test, train) for test in tested for train in trained if f" {test} " in f" {train} "]

@@ -14,7 +14,7 @@ from serve.enrolling import KEY, Person, is_running, sound, until
 @contextmanager
 def server(base, folder):
     log, recipe = folder / "server.log", folder / "recipe.toml"
-    recipe.write_text("epochs = 6\nbatch_size = 4\n")
+    recipe.write_text("epochs = 6\nbatch_size = 4\nstrength = 0.8\nreplay_share = 0\n")
     options = ["--base", base, "--store", folder / "store", "--port", "0", "--recipe", recipe]
     environment = os.environ | {"VOICEFIT_API_KEY": KEY, "VOICEFIT_CACHE": str(folder / "shared-cache")}
     with log.open("w") as output:
@@ -52,7 +52,8 @@ def test_recordings_and_training_survive_a_killed_server(tiny_base, tmp_path):
         result = person.result()
         assert result["error"] is None
         assert len(result["comparison"]["sentences"]) == 15
-        assert person.state["version"] == (1 if result["comparison"]["verdict"] == "better" else None)
+        fewer_errors = result["comparison"]["after"] < result["comparison"]["before"]
+        assert (result["kept_as"], person.state["version"]) == (1, 1 if fewer_errors else None)
     assert "Resuming after step" in (person.folder / "training.log").read_text()
     assert not (tmp_path / "shared-cache").exists()
     assert "last take" not in (tmp_path / "server.log").read_text()
