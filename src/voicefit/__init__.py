@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from voicefit.exporting import export
     from voicefit.progress import Progress
     from voicefit.recipe import Recipe
-    from voicefit.recognizer import Recognizer
+    from voicefit.recognizer import NoiseGate, Recognizer
     from voicefit.runs.evaluation import evaluate
     from voicefit.runs.inspection import check
     from voicefit.runs.selecting import select
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from voicefit.studies import preview_study, report_study, study
 
 __all__ = [
+    "NoiseGate",
     "Progress",
     "Recipe",
     "Recognizer",
@@ -42,6 +43,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "NoiseGate": "recognizer",
     "Progress": "progress",
     "Recipe": "recipe",
     "Recognizer": "recognizer",

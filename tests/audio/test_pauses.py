@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from tiny import babble
 
 from voicefit.audio.pauses import Piece, halve, split_at_pauses
+from voicefit.audio.slow_speech import fit_within, join_slow_speech, shorten_pauses
 from voicefit.audio.vad import HOP, LevelMeter, has_pitch, is_steady, level_db
 
 
@@ -89,3 +90,31 @@ def test_a_sliding_meter_gives_the_levels_of_the_whole(moves):
         start, end = start + dropped, end + added
         level = meter.level_db(samples[start * HOP : end])
         np.testing.assert_allclose(level[1:-3], whole[start + 1 : start + len(level) - 3], atol=1e-3)
+
+
+@settings(max_examples=10)
+@given(st.lists(st.tuples(st.floats(0.3, 6), st.floats(0.1, 18)), min_size=1, max_size=4), st.floats(0, 1))
+def test_joined_pieces_lose_no_voice_and_know_where_each_sample_was(parts, share):
+    samples = np.concatenate([p for i, (a, b) in enumerate(parts) for p in (babble(a, i), noise(b, seed=i))])
+    pieces = list(join_slow_speech(split(samples), 30))
+    assert all(piece.duration_s <= 30 for piece in pieces)
+    assert sum((np.abs(p.samples) > 0.02).sum() for p in pieces) == (np.abs(samples) > 0.02).sum()
+    for piece in (part for whole in pieces for part in whole.cut(int(share * len(whole.samples)))):
+        for at in range(0, len(piece.samples), 997):
+            assert samples[int(16000 * piece.time_s((at + 0.5) / 16000))] == piece.samples[at]
+
+
+def test_a_held_vowel_is_no_pause():
+    vowel = sum(np.sin(2 * np.pi * 130 * k * np.arange(48_000) / 16000) / k for k in range(1, 20))
+    samples = np.concatenate([babble(1), 0.05 * vowel.astype(np.float32) + noise(3), noise(4), babble(1)])
+    assert 5 < shorten_pauses(Piece(0, samples)).duration_s < 5.6
+
+
+def test_a_clip_that_is_too_long_loses_its_pauses_and_then_gains_tempo_but_not_pitch():
+    assert len(fit_within(np.concatenate([babble(2), noise(20), babble(2)]), 30)) == 24 * 16000
+    assert len(fit_within(np.concatenate([babble(2), noise(30), babble(2)]), 30)) < 4.6 * 16000
+    time_s = np.arange(45 * 16000) / 16000
+    faster = fit_within((np.sin(2 * np.pi * 200 * time_s) * time_s / 45).astype(np.float32), 30)
+    assert 29.5 < len(faster) / 16000 <= 30
+    assert np.abs(np.fft.rfft(faster[-16000:])).argmax() == pytest.approx(200, abs=2)
+    assert np.abs(faster[-800:]).max() > 0.98  # its end is there

@@ -3,19 +3,22 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from transformers import WhisperTokenizer
 
 from voicefit.models import DecodeOptions
-from voicefit.models.search import _top_indices, search
+from voicefit.models.search import Spelling, _top_indices, search, token_bound
 from voicefit.models.word_times import group_words, monotonic_starts
 
 END = 0
+TEXTS = ["", " one", " two", " sp", "ier", "ild", " speelt", "s"]
+WORDS = {"two": [2], "spier": [3, 4], "two one": [2, 1]}
+SPELLING = Spelling(lambda word: WORDS[word.lower()], lambda tokens: "".join(TEXTS[t] for t in tokens))
 
 
 def run(table, options, bound=12):
     """`table[last token]` is the next token's probabilities; the start reads row 0."""
     logits = torch.tensor(table).log()
-    encode = {"two": [2], "Two": [2]}.__getitem__
-    return search(logits[:1], lambda _, tokens: logits[list(tokens)], END, [bound], options, encode)[0]
+    return search(logits[:1], lambda _, tokens: logits[list(tokens)], END, [bound], options, SPELLING)[0]
 
 
 TRAP = [[0, 0.55, 0.45, 0], [0.3, 0.1, 0.2, 0.4], [0.98, 0.01, 0.005, 0.005], [0.4, 0.2, 0.2, 0.2]]
@@ -80,3 +83,56 @@ def test_the_quick_top_tokens_are_those_of_topk(size):
     scores[0, -2:] += 9  # after the last whole block
     scores[1, :3] += 9  # all in one block
     assert torch.equal(_top_indices(scores, 3), scores.topk(3).indices)
+
+
+def chain(**rows):
+    """A table from `start=` and `after_N=` rows of {token: probability}. Any other row ends."""
+    table = np.full((len(TEXTS), len(TEXTS)), 1e-9)
+    table[1:, END] = 1
+    for name, odds in rows.items():
+        row = table[0 if name == "start" else int(name.removeprefix("after_"))]
+        row[END], row[list(odds)] = 1e-9, list(odds.values())
+    return table
+
+
+FAVOURING = DecodeOptions(beam_size=4, words=("spier",))
+
+
+def test_a_near_miss_gains_nothing_from_the_start_of_a_favoured_word():
+    assert run(chain(start={6: 0.6, 3: 0.4}, after_3={5: 1}), FAVOURING).tokens == (6,)
+    assert run(chain(start={6: 0.6, 3: 0.4}, after_3={5: 0.3, 4: 0.7}), FAVOURING).tokens == (3, 4)
+
+
+def test_a_favoured_word_gains_nothing_inside_a_longer_one():
+    table = chain(start={6: 0.7, 3: 0.3}, after_3={4: 1}, after_4={7: 1})
+    assert run(table, FAVOURING).score == pytest.approx(run(table, DecodeOptions(beam_size=4)).score)
+
+
+def test_a_favoured_word_is_not_added_after_a_doubtful_text():
+    table = chain(
+        start={1: 0.3, 2: 0.25, 5: 0.25, 6: 0.2}, after_1={END: 0.97, 3: 0.03}, after_3={4: 0.2, 5: 0.8}
+    )
+    assert run(table, FAVOURING).tokens == (1,)
+
+
+def test_a_forced_text_gets_its_own_log_probability():
+    found = run(TRAP, DecodeOptions(forced_text="two one"))
+    assert (found.tokens, found.log_probability) == ((2, 1), pytest.approx(np.log(0.45 * 0.01 * 0.3)))
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("ml", "ഞാൻ ഇന്ന് രാവിലെ സ്കൂളിൽ പോയി"),
+        ("my", "ကျွန်တော် ဒီနေ့ ကျောင်းသွားတယ်"),
+        ("ka", "დღეს დილით სკოლაში წავედი"),
+    ],
+)
+def test_the_bound_leaves_room_for_fast_speech_that_is_spelt_in_bytes(language, text):
+    """Ten sentences, at 25 characters a second."""
+    tokens = WhisperTokenizer.from_pretrained("openai/whisper-tiny").encode(
+        f" {text}", add_special_tokens=False
+    )
+    samples = 10 * len(text) * 16000 // 25
+    assert token_bound(samples, "en") < 10 * len(tokens) < token_bound(samples, language)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, pairwise
 
 import numpy as np
@@ -9,7 +10,16 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from voicefit.audio.samples import SAMPLE_RATE, Samples
-from voicefit.audio.vad import FRAMES_PER_S, HOP, LevelMeter, has_pitch, level_db, quiet_frames, runs
+from voicefit.audio.vad import (
+    FRAMES_PER_S,
+    HOP,
+    LevelMeter,
+    has_pitch,
+    is_steady,
+    level_db,
+    quiet_frames,
+    runs,
+)
 
 Levels = NDArray[np.float32]  # in dB, a frame each
 Run = tuple[int, int]  # the start and end of some frames
@@ -28,6 +38,7 @@ _LOOK_AHEAD_S = 4.0
 class Piece:
     start: int  # samples into the recording
     samples: Samples
+    omitted: tuple[tuple[int, int], ...] = ()  # for each shortened pause: where in `samples`, and by how many
 
     @property
     def start_s(self) -> float:
@@ -37,8 +48,29 @@ class Piece:
     def duration_s(self) -> float:
         return len(self.samples) / SAMPLE_RATE
 
+    @cached_property
+    def is_steady(self) -> bool:
+        return is_steady(self.samples)
+
+    @cached_property
+    def level(self) -> Levels:
+        return level_db(self.samples)
+
+    @cached_property
+    def sounding(self) -> NDArray[np.bool_]:
+        """The frames outside its pauses."""
+        return ~quiet_frames(self.level)
+
+    def time_s(self, offset_s: float) -> float:
+        """The time in the recording of a time in `samples`."""
+        skipped = sum(count for at, count in self.omitted if at < offset_s * SAMPLE_RATE)
+        return (self.start + skipped) / SAMPLE_RATE + offset_s
+
     def cut(self, at: int) -> tuple["Piece", "Piece"]:
-        return Piece(self.start, self.samples[:at].copy()), Piece(self.start + at, self.samples[at:])
+        before = tuple((place, count) for place, count in self.omitted if place <= at)
+        after = tuple((place - at, count) for place, count in self.omitted if place > at)
+        start = self.start + at + sum(count for _, count in before)
+        return Piece(self.start, self.samples[:at].copy(), before), Piece(start, self.samples[at:], after)
 
 
 def split_at_pauses(blocks: Iterable[Samples], usual_s: float, longest_s: float) -> Iterator[Piece]:
@@ -67,11 +99,11 @@ def split_at_pauses(blocks: Iterable[Samples], usual_s: float, longest_s: float)
 
 def halve(piece: Piece) -> tuple[Piece, Piece]:
     """At the best pause in the middle half."""
-    level = level_db(piece.samples)
+    level = piece.level
     low, high = len(level) // 4, 3 * len(level) // 4
-    pauses = [(start + low, end + low) for start, end in runs(quiet_frames(level)[low:high])]
+    pauses = [(start + low, end + low) for start, end in runs(~piece.sounding[low:high])]
     start, end = max(pauses, key=lambda pause: pause[1] - pause[0], default=(low, high))
-    return piece.cut(_quietest(level, start, end) * HOP)
+    return piece.cut(quietest(level, start, end) * HOP)
 
 
 def _first_cut(samples: Samples, level: Levels, usual_s: float, longest_s: float, fits: bool) -> int:
@@ -95,7 +127,7 @@ def _first_cut(samples: Samples, level: Levels, usual_s: float, longest_s: float
     pause = best(usual, _CLEAR_PAUSE) or best(longest, _CLEAR_PAUSE)
     if len(samples) <= (usual if pause else longest) * HOP:
         return len(samples)
-    return _quietest(level, *(pause or best(longest, 5) or (longest // 2, longest))) * HOP
+    return quietest(level, *(pause or best(longest, 5) or (longest // 2, longest))) * HOP
 
 
 def _cut_at_long_pause(level: Levels, pauses: Sequence[Run], usual: int, longest: int) -> int | None:
@@ -103,10 +135,10 @@ def _cut_at_long_pause(level: Levels, pauses: Sequence[Run], usual: int, longest
     for start, end in pauses:
         if end - start >= _LONG_PAUSE and start + _KEPT <= usual:
             if start > _CLICK:
-                return _quietest(level, start + _KEPT // 2, start + _KEPT)
+                return quietest(level, start + _KEPT // 2, start + _KEPT)
             if end == len(level):
                 return longest
-            return _quietest(level, min(end - _KEPT, longest - 1), min(end - _KEPT // 2, longest))
+            return quietest(level, min(end - _KEPT, longest - 1), min(end - _KEPT // 2, longest))
     return None
 
 
@@ -125,11 +157,11 @@ def _cut_at_faint_voice(samples: Samples, level: Levels, pauses: Sequence[Run], 
     ]
     for (_, end, was_faint), (start, _, is_faint) in pairwise(voices):
         if was_faint != is_faint:
-            return _quietest(level, end, start)
+            return quietest(level, end, start)
     return None
 
 
-def _quietest(level: Levels, start: int, end: int) -> int:
+def quietest(level: Levels, start: int, end: int) -> int:
     """Of equally quiet frames, the middle one."""
     off_centre = np.abs(np.linspace(-1, 1, end - start))
     return start + int(np.argmin(ndimage.uniform_filter1d(level, 9)[start:end] + 6 * off_centre))

@@ -17,6 +17,7 @@ _NOTHING = 1e-12  # the power of digital silence
 _NEARBY_FRAMES = 3 * FRAMES_PER_S
 _BELOW_PEAK_DB, _ABOVE_FLOOR_DB = 22.0, 4.0
 _STEADY_DB = 5.0  # steady noise stays within about 3 dB in every band
+_PAUSE_BELOW_PEAK_DB = 10.0  # a steady sound that is louder may be a held vowel
 _SHORTEST_STEADY_FRAMES = 60  # one trimmed word can be as steady as that
 _LONGEST_VOWEL_FRAMES = 400  # a steady pitch that lasts longer is a hum
 _SOFT_PEAK = 0.1
@@ -70,6 +71,17 @@ def is_steady(samples: Samples) -> bool:
     return len(power) > _LONGEST_VOWEL_FRAMES or not _pitched_frames(samples).any()
 
 
+def steady_frames(samples: Samples) -> NDArray[np.bool_]:
+    """Stretches of silence, hiss or hum within a sound, well below its loudest part."""
+    power = _band_power(samples)
+    levels = _db(ndimage.uniform_filter1d(power + 1e-4 * power.max(1, keepdims=True), 15, axis=0))
+    size = _SHORTEST_STEADY_FRAMES + 1
+    spread = ndimage.maximum_filter1d(levels, size, axis=0) - ndimage.minimum_filter1d(levels, size, axis=0)
+    is_centre = (spread.max(1) < _STEADY_DB) & (levels.max(1) < levels.max() - _PAUSE_BELOW_PEAK_DB)
+    steady: NDArray[np.bool_] = ndimage.maximum_filter1d(is_centre, size)
+    return steady
+
+
 def audible(samples: Samples) -> Samples:
     """A faint clip, made as loud as a soft one. Models hear silence in speech far below the usual level."""
     peak = float(np.abs(samples).max(initial=0))
@@ -86,7 +98,12 @@ def _is_level(power: NDArray[np.float32]) -> bool:
 
 def has_pitch(samples: Samples) -> bool:
     """Whether the sound is periodic, at a voice's pitch, for a vowel's length somewhere outside its pauses."""
-    return bool(_pitched_frames(samples)[~quiet_frames(level_db(samples))].any())
+    return voiced_s(samples) > 0
+
+
+def voiced_s(samples: Samples) -> float:
+    """For how long the sound has a voice's pitch, outside its pauses."""
+    return int(_pitched_frames(samples)[~quiet_frames(level_db(samples))].sum()) / FRAMES_PER_S
 
 
 def _pitched_frames(samples: Samples) -> NDArray[np.bool_]:

@@ -1,12 +1,15 @@
 """Options of the commands that run a model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from voicefit.errors import VoicefitError
 from voicefit.files import read_text
+
+if TYPE_CHECKING:
+    from voicefit.models import NoiseGate
 
 BaseOption = Annotated[str | None, typer.Option("--base", help="A model's hub id or folder.")]
 AdapterOption = Annotated[
@@ -33,6 +36,20 @@ WindowOption = Annotated[
         "--window", help="Whisper's window, short or full. Default: the adapter's; full without one."
     ),
 ]
+NoSpeechOption = Annotated[
+    float | None,
+    typer.Option("--no-speech-threshold", help="Doubt a text above this chance of no speech. Default: 0.6."),
+]
+LogprobOption = Annotated[
+    float | None,
+    typer.Option("--logprob-threshold", help="Doubt a text below this mean log-probability. Default: -1."),
+]
+EvidenceOption = Annotated[
+    float | None,
+    typer.Option(
+        "--min-evidence", help="What a doubted text with no voice needs, to be kept. 0 keeps all. Default: 3."
+    ),
+]
 AcceptWorseOption = Annotated[
     bool, typer.Option("--accept-worse", help="Take an adapter even if its run judged it worse.")
 ]
@@ -47,6 +64,13 @@ def require_model(base: str | None, adapter: Path | None) -> None:
         raise VoicefitError(
             "Say what to listen with: --adapter DIR, or a base such as --base openai/whisper-small."
         )
+
+
+def noise_gate(no_speech: float | None, logprob: float | None, evidence: float | None) -> "NoiseGate":
+    from voicefit.models import NoiseGate
+
+    given = {"no_speech_threshold": no_speech, "logprob_threshold": logprob, "min_evidence": evidence}
+    return NoiseGate(**{name: value for name, value in given.items() if value is not None})
 
 
 def read_words(path: Path | None) -> list[str]:

@@ -37,6 +37,9 @@ def serve(
     language: Annotated[str | None, typer.Option(help="The language of those sentences.")] = None,
     recipe: Annotated[Path | None, typer.Option(help="The recipe that enrolment trains with.")] = None,
     beam_size: options.BeamOption = None,
+    no_speech_threshold: options.NoSpeechOption = None,
+    logprob_threshold: options.LogprobOption = None,
+    min_evidence: options.EvidenceOption = None,
     device: options.DeviceOption = "auto",
     precision: options.PrecisionOption = "auto",
 ) -> None:
@@ -73,6 +76,7 @@ def serve(
             device=device,
             precision=precision,
             beam_size=beam_size,
+            gate=options.noise_gate(no_speech_threshold, logprob_threshold, min_evidence),
             enrolment=EnrolmentOptions(prompts=prompts, language=language, recipe=recipe),
         )
 

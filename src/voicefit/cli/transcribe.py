@@ -30,6 +30,9 @@ def transcribe(
     beam_size: options.BeamOption = None,
     words: options.WordsOption = None,
     window: options.WindowOption = None,
+    no_speech_threshold: options.NoSpeechOption = None,
+    logprob_threshold: options.LogprobOption = None,
+    min_evidence: options.EvidenceOption = None,
     device: options.DeviceOption = "auto",
     precision: options.PrecisionOption = "auto",
     channel: ChannelOption = None,
@@ -50,7 +53,8 @@ def transcribe(
     from voicefit.recognizer import Recognizer, Transcript
     from voicefit.recognizer.subtitles import render
 
-    recognizer = Recognizer(base, adapter, window=window, device=device, precision=precision)
+    gate = options.noise_gate(no_speech_threshold, logprob_threshold, min_evidence)
+    recognizer = Recognizer(base, adapter, window=window, device=device, precision=precision, gate=gate)
     timed = kind != "text" and recognizer.model.times_words
     decoding = recognizer.options(language, beam_size, options.read_words(words), timed)
     progress, documents = ConsoleProgress(), []
@@ -58,14 +62,12 @@ def transcribe(
         segments = []
         with progress.task(printable(path.name)) as update:
             update(0, durations_s[index])
-            for segment in recognizer.stream(path, decoding, channel):
+            for segment in recognizer.stream(path, decoding, channel, with_dropped=True):
                 segments.append(segment)
                 update(segment.end_s, durations_s[index])
         transcript = Transcript.of(segments)
-        if loops := [f"{segment.start_s:.0f} s" for segment in segments if segment.looped]:
-            progress.say(
-                f"{path}: the model looped and was made to try again; check the text at {some(loops)}."
-            )
+        for warning in transcript.warnings():
+            progress.say(f"Check {path}: {warning}.")
         if targets:
             write_text(targets[index], render(transcript, kind))
         elif kind == "json":

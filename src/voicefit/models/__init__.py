@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from voicefit.errors import VoicefitError, unknown
-from voicefit.models.base import Decoded, DecodeOptions, DecodeRequest, Example, SpeechModel, TokenModel, Word
+from voicefit.models.base import Decoded, DecodeOptions, DecodeRequest, Example, NoiseGate, SpeechModel, TokenModel, Word
 from voicefit.models.checkpoints import Checkpoint, find_checkpoint
 from voicefit.models.compute import Compute, choose_compute
 from voicefit.recipe.settings import SCRATCH_BASES
@@ -17,6 +17,7 @@ __all__ = [
     "DecodeRequest",
     "Decoded",
     "Example",
+    "NoiseGate",
     "SpeechModel",
     "TokenModel",
     "Word",

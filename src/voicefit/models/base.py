@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from voicefit.audio import SAMPLE_RATE, Samples
+from voicefit.errors import VoicefitError
 from voicefit.models.checkpoints import Checkpoint
 from voicefit.models.compute import Compute, sent
 from voicefit.recipe import Window
@@ -33,6 +34,23 @@ class Example:
 
 
 @dataclass(frozen=True)
+class NoiseGate:
+    """When a text is flagged as doubtful, and when a doubtful text is taken for noise and left out."""
+
+    no_speech_threshold: float = 0.6  # doubtful above this probability that nothing was said
+    logprob_threshold: float = -1.0  # doubtful below this mean log-probability
+    # How much likelier, in log-probability, the sound must make a doubtful text than silence does. 0 drops none.
+    min_evidence: float = 3.0
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.no_speech_threshold <= 1 and self.logprob_threshold <= 0 <= self.min_evidence):
+            raise VoicefitError(
+                "Give a no-speech threshold from 0 to 1, a log-probability threshold of 0 or less, "
+                "and a minimum of evidence of 0 or more."
+            )
+
+
+@dataclass(frozen=True)
 class DecodeOptions:
     language: str | None = None  # None: detect it, in a family that can
     beam_size: int = 1  # a user's default is the model's `default_beam_size`
@@ -41,6 +59,10 @@ class DecodeOptions:
     max_repeats: int | None = None  # of any run of tokens; set only to retry a loop
     prompt: str = ""  # text that came before the clip, in a family that `takes_prompt`
     temperature: float = 0.0  # above 0, tokens are drawn by chance; only without a beam
+    forced_text: str = (
+        ""  # written whatever is heard, for its log-probability; in a family that `has_decoder`
+    )
+    gate: NoiseGate = NoiseGate()
 
 
 @dataclass(frozen=True)
@@ -67,6 +89,7 @@ class Decoded:
     finished: bool = True  # False: stopped at the bound on tokens
     log_probability: float = 0.0  # mean over tokens
     no_speech: float = 0.0  # the model's own probability that nothing was said
+    token_count: int = 0  # that the mean is over; in a family that `has_decoder`
 
 
 class SpeechModel(ABC):

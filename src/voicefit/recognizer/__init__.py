@@ -1,7 +1,8 @@
 """Speech to text."""
 
+from voicefit.models import NoiseGate
 from voicefit.recognizer.decoding import decode_recording, decode_utterances
 from voicefit.recognizer.recognizer import Recognizer
 from voicefit.recognizer.transcript import Segment, Transcript
 
-__all__ = ["Recognizer", "Segment", "Transcript", "decode_recording", "decode_utterances"]
+__all__ = ["NoiseGate", "Recognizer", "Segment", "Transcript", "decode_recording", "decode_utterances"]

@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 from voicefit.audio import Samples
 from voicefit.audio.pauses import Piece, split_at_pauses
+from voicefit.audio.slow_speech import join_slow_speech
 from voicefit.corpus import Utterance, stream_utterance
 from voicefit.models import DecodeOptions, SpeechModel
 from voicefit.recognizer.pieces import decode_pieces
@@ -20,7 +21,10 @@ _FEW_PIECES, _MOST_PIECES = 8, 1000
 def decode_recording(
     model: SpeechModel, blocks: Iterable[Samples], options: DecodeOptions, promptly: bool = False
 ) -> Iterator[Segment]:
-    """Any length, holding at most forty minutes of audio at a time. `promptly` takes less, for the same text."""
+    """Any length, holding at most forty minutes of audio at a time. `promptly` takes less, for the same text.
+
+    A segment with no text is the trace of a piece that was dropped.
+    """
     return _decode_long(model, _pieces(model, blocks), options, promptly)
 
 
@@ -49,7 +53,7 @@ def decode_utterances(
 
 
 def _pieces(model: SpeechModel, blocks: Iterable[Samples]) -> Iterator[Piece]:
-    return split_at_pauses(blocks, model.usual_clip_s, model.max_clip_s)
+    return join_slow_speech(split_at_pauses(blocks, model.usual_clip_s, model.max_clip_s), model.max_clip_s)
 
 
 def _decode_long(
@@ -63,7 +67,7 @@ def _decode_long(
             options = replace(options, language=language)
             results = [
                 found
-                if all(each.language == language for each in found)
+                if all(each.language == language for each in found if each.text)
                 else decode_pieces(model, [piece], options)[0]
                 for piece, found in zip(chunk, results, strict=True)
             ]
@@ -83,5 +87,6 @@ def _taken(pieces: Iterator[Piece], most: int) -> list[Piece]:
 def _main_language(results: Sequence[Sequence[Segment]]) -> str | None:
     frames: Counter[str | None] = Counter()
     for segment in chain.from_iterable(results):
-        frames[segment.language] += round(100 * (segment.end_s - segment.start_s))
+        if segment.text:
+            frames[segment.language] += round(100 * (segment.end_s - segment.start_s))
     return max(frames, key=frames.__getitem__, default=None)

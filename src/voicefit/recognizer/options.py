@@ -1,12 +1,15 @@
 """From what a caller asks for to options that a model is known to honour."""
 
+import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 
 from voicefit.corpus import asked_language
 from voicefit.errors import VoicefitError
-from voicefit.models import DecodeOptions, SpeechModel
+from voicefit.models import DecodeOptions, NoiseGate, SpeechModel
 
 MAX_BEAM_SIZE, MAX_WORDS = 16, 1000
+_FAVOURING_BEAM_SIZE = 4  # a search has to be able to give up a favoured word that it has begun
 
 
 def checked_options(
@@ -17,6 +20,7 @@ def checked_options(
     word_times: bool = False,
     prompt: str = "",
     temperature: float = 0.0,
+    gate: NoiseGate | None = None,
 ) -> DecodeOptions:
     """A `language` or `beam_size` of None is the model's default. "auto", or no default, detects the language."""
     if temperature:
@@ -33,9 +37,23 @@ def checked_options(
             "names and terms as words to favour."
         )
     code = model.language if language is None else asked_language(language)
-    favoured = tuple(word.strip() for word in words if word.strip())
+    prompt = unicodedata.normalize("NFC", prompt.strip())
     options = DecodeOptions(
-        code, beam_size, favoured, word_times, prompt=prompt.strip(), temperature=temperature
+        code,
+        beam_size,
+        word_times=word_times,
+        prompt=prompt,
+        temperature=temperature,
+        gate=gate or NoiseGate(),
     )
+    return favouring(model, options, words)
+
+
+def favouring(model: SpeechModel, options: DecodeOptions, words: Sequence[str]) -> DecodeOptions:
+    """With these words to favour too. Their accents are composed, as a model writes them."""
+    composed = (" ".join(unicodedata.normalize("NFC", word).split()) for word in words)
+    options = replace(options, words=(*options.words, *filter(None, composed)))
+    if options.words and model.has_decoder and not options.temperature:
+        options = replace(options, beam_size=max(options.beam_size, _FAVOURING_BEAM_SIZE))
     model.check_options(options)
     return options

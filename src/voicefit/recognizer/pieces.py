@@ -1,63 +1,158 @@
-"""Decoding pieces of audio so that silence gives no words and a loop gets another try."""
+"""Decoding pieces of audio so that noise gives no words, a loop gets another try, and no speech is skipped."""
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from voicefit.audio.pauses import Piece, halve
-from voicefit.audio.vad import audible, has_pitch, is_steady
-from voicefit.models import Decoded, DecodeOptions, SpeechModel
-from voicefit.recognizer.segments import segments_of
-from voicefit.recognizer.transcript import Segment
+from voicefit.audio.vad import audible, voiced_s
+from voicefit.models import Decoded, DecodeOptions, NoiseGate, SpeechModel
+from voicefit.models.search import is_spelt_in_bytes
+from voicefit.recognizer.gaps import Gap, cut_around, find_gaps
+from voicefit.recognizer.segments import dropped, segments_of
+from voicefit.recognizer.transcript import Flag, Segment
 from voicefit.text import split_words
 
 _FASTEST_WORDS_PER_S = 8.0  # a stutter is slower than this, however long it lasts
+_FASTEST_LETTERS_PER_S = 40.0  # for a loop within one word
 _FEWEST_LOOPS = 5
 _HALVE_ABOVE_S = 8.0
-_NO_SPEECH, _NO_SPEECH_IN_A_WORD, _WORD_S = 0.65, 0.95, 1.5  # a model doubts any clip of one short word
-_CONFIDENT, _GUESSING = -0.35, -1.5  # mean log-probability
+_SHORTEST_OVERFLOW_S = 4.0
+_PHRASE = 8  # letters; a text that is not a loop seldom repeats so many
+_VOWEL_S = 0.1  # of pitch; a cough or a breath has less
+_MOST_EVIDENCE = 3  # times the gate's minimum, for a text that is strongly doubted or fails both thresholds
+_STRONG_DOUBT = 0.2  # beyond the gate's no-speech threshold
+_MAY_SKIP_S = 4.0  # a shorter piece is not searched for gaps
+_REPEATS = re.compile(r"(.{1,20}?)\1{3,}")
+_FLAGGED_GAP_S = 1.0  # a gap this long is flagged, even if decoding it again finds nothing
+_FEWEST_NEW_LETTERS = 8  # fewer are as often a word that a cut has split
+_NEW_LETTERS_PER_S = 4.0  # of a gap; the slowest speech has more
 
 
 def decode_pieces(model: SpeechModel, pieces: Sequence[Piece], options: DecodeOptions) -> list[list[Segment]]:
-    """The segments of each piece."""
-    heard = [index for index, piece in enumerate(pieces) if not is_steady(piece.samples)]
-    decoded = model.decode([audible(pieces[index].samples) for index in heard], options)
-    results: list[list[Segment]] = [[] for _ in pieces]
-    for index, first_try in zip(heard, decoded, strict=True):
-        piece = pieces[index]
-        if _is_noise(piece, first_try):
-            continue
-        if is_loop(first_try, piece.duration_s):
-            results[index] = _retry(model, piece, replace(options, language=first_try.language, prompt=""))
-        else:
-            results[index] = segments_of(piece, first_try, looped=False)
-    return results
+    """The segments of each piece. One that gives no text gives a segment that says why."""
+    heard = [piece for piece in pieces if not piece.is_steady]
+    timed = options.word_times or any(_may_skip(model, piece) for piece in heard)
+    decoded = iter(
+        model.decode([audible(piece.samples) for piece in heard], replace(options, word_times=timed))
+    )
+    return [
+        [dropped(piece, "silence")] if piece.is_steady else _checked(model, piece, next(decoded), options)
+        for piece in pieces
+    ]
 
 
 def is_loop(decoded: Decoded, duration_s: float) -> bool:
     """A loop never ends by itself, or repeats more words than could have been said. A stutter does neither."""
     words = split_words(decoded.text)
-    return not decoded.finished or (
+    if not decoded.finished or sum(map(str.isalpha, decoded.text)) > _FASTEST_LETTERS_PER_S * (
+        duration_s + 1
+    ):
+        return True
+    return (
         len(words) > _FASTEST_WORDS_PER_S * duration_s + 2
         and len(words) >= _FEWEST_LOOPS * len(set(words)) / 2
     )
 
 
-def _is_noise(piece: Piece, decoded: Decoded) -> bool:
-    """The model's doubt is not enough: it also doubts the very voices that it needs adapting to."""
-    is_word = piece.duration_s <= _WORD_S
-    doubted = decoded.no_speech > (_NO_SPEECH_IN_A_WORD if is_word else _NO_SPEECH)
-    guessed = not is_word and decoded.log_probability < _GUESSING
-    return (guessed or (doubted and decoded.log_probability < _CONFIDENT)) and not has_pitch(piece.samples)
+def _checked(model: SpeechModel, piece: Piece, decoded: Decoded, options: DecodeOptions) -> list[Segment]:
+    options, flags = replace(options, language=decoded.language), list[Flag]()
+    if is_loop(decoded, piece.duration_s):
+        if _has_overflowed(decoded, piece.duration_s):
+            return _joined(decode_pieces(model, halve(piece), options))
+        options = replace(options, prompt="")  # which can start a loop
+        if piece.duration_s > _HALVE_ABOVE_S:
+            return _flagged(_joined(decode_pieces(model, halve(piece), options)), "loop")
+        decoded, flags = _without_loop(model, piece, options), ["loop"]
+    if not decoded.text:
+        return [dropped(piece, "no-words")]
+    if _is_noise(model, piece, decoded, options):
+        return [dropped(piece, "noise", decoded.text)]
+    if _doubts(decoded, options.gate):
+        flags.append("doubtful")
+    segments = segments_of(piece, decoded if options.word_times else replace(decoded, words=()), flags)
+    if _may_skip(model, piece) and (gaps := find_gaps(piece, decoded.words)):
+        segments = _with_gaps_filled(model, piece, segments, gaps, options)
+    return _flagged(segments, "loop") if "loop" in flags else segments
 
 
-def _retry(model: SpeechModel, piece: Piece, options: DecodeOptions) -> list[Segment]:
-    """With no prompt, which can start a loop. Less audio at a time, and then fewer and fewer repeats allowed."""
-    if piece.duration_s > _HALVE_ABOVE_S:
-        halves = decode_pieces(model, halve(piece), options)
-        return [replace(segment, looped=True) for half in halves for segment in half]
-    tries = []
+def _has_overflowed(decoded: Decoded, duration_s: float) -> bool:
+    """In some scripts, ten seconds of speech take more tokens than Whisper has room for."""
+    tail = decoded.text[len(decoded.text) // 2 :]
+    phrases = [tail[start : start + _PHRASE] for start in range(len(tail) - _PHRASE)]
+    is_varied = len(set(phrases)) > 0.8 * len(phrases)
+    return is_varied and is_spelt_in_bytes(decoded.language) and duration_s > _SHORTEST_OVERFLOW_S
+
+
+def _without_loop(model: SpeechModel, piece: Piece, options: DecodeOptions) -> Decoded:
+    """With fewer and fewer repeats allowed."""
+    options = replace(options, word_times=options.word_times or _may_skip(model, piece))
     for max_repeats in (2, 1):
-        tries += model.decode([audible(piece.samples)], replace(options, max_repeats=max_repeats))
-        if not is_loop(tries[-1], piece.duration_s):
+        (decoded,) = model.decode([audible(piece.samples)], replace(options, max_repeats=max_repeats))
+        if not is_loop(decoded, piece.duration_s):
             break
-    return segments_of(piece, tries[-1], looped=True)
+    return decoded
+
+
+def _doubts(decoded: Decoded, gate: NoiseGate) -> int:
+    return (decoded.no_speech > gate.no_speech_threshold) + (decoded.log_probability < gate.logprob_threshold)
+
+
+def _is_noise(model: SpeechModel, piece: Piece, decoded: Decoded, options: DecodeOptions) -> bool:
+    """The model's doubt is not enough: it also doubts whispers, and the very voices that it needs adapting to."""
+    gate, doubts = options.gate, _doubts(decoded, options.gate)
+    if not (doubts and gate.min_evidence and model.has_decoder) or voiced_s(piece.samples) >= _VOWEL_S:
+        return False
+    beyond = math.inf if doubts > 1 else decoded.no_speech - gate.no_speech_threshold
+    factor = np.interp(beyond, (0, _STRONG_DOUBT), (1, _MOST_EVIDENCE))
+    return bool(_evidence(model, piece, decoded) < factor * gate.min_evidence)
+
+
+def _evidence(model: SpeechModel, piece: Piece, decoded: Decoded) -> float:
+    """The log of how much likelier the piece makes its text than silence does.
+
+    What a model writes for a cough, such as "Thank you.", it would write for silence too, in any language.
+    """
+    forced = DecodeOptions(decoded.language, forced_text=decoded.text)
+    (silent,) = model.decode([np.zeros_like(piece.samples)], forced)
+    return decoded.log_probability * decoded.token_count - silent.log_probability * silent.token_count
+
+
+def _may_skip(model: SpeechModel, piece: Piece) -> bool:
+    """An attention decoder can pass over any of its audio. CTC and transducers go frame by frame."""
+    return model.has_decoder and model.times_words and piece.duration_s >= _MAY_SKIP_S
+
+
+def _with_gaps_filled(
+    model: SpeechModel, piece: Piece, segments: list[Segment], gaps: Sequence[Gap], options: DecodeOptions
+) -> list[Segment]:
+    """Decodes the piece again in parts, so that no word can come twice. A gap may be only a slow word."""
+    parts = cut_around(piece, gaps)
+    again = _joined(decode_pieces(model, parts, replace(options, prompt=""))) if parts[1:] else []
+    spoken = [segment for segment in again if segment.no_speech <= options.gate.no_speech_threshold]
+    new = _letters(spoken) - _letters(segments)
+    if new >= max(_FEWEST_NEW_LETTERS, _NEW_LETTERS_PER_S * max(gap.unexplained_s for gap in gaps)):
+        return again
+    for gap in gaps:
+        start_s, end_s = piece.time_s(gap.start_s), piece.time_s(gap.end_s)
+        if gap.unexplained_s >= _FLAGGED_GAP_S or new >= _FEWEST_NEW_LETTERS / 2:
+            nearest = min(segments, key=lambda s: max(s.start_s - end_s, start_s - s.end_s))
+            segments = [segment.with_flag("gap") if segment is nearest else segment for segment in segments]
+    return segments
+
+
+def _letters(segments: Sequence[Segment]) -> int:
+    """A stutter's repeats count once: a model that has begun on them can write nothing else."""
+    letters = "".join(filter(str.isalnum, "".join(segment.text for segment in segments).lower()))
+    return len(_REPEATS.sub(r"\1", letters))
+
+
+def _flagged(segments: Sequence[Segment], flag: Flag) -> list[Segment]:
+    return [segment.with_flag(flag) if segment.text else segment for segment in segments]
+
+
+def _joined(parts: Sequence[Sequence[Segment]]) -> list[Segment]:
+    return [segment for part in parts for segment in part]

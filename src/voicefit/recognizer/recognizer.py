@@ -11,7 +11,7 @@ from voicefit.adapted import load_adapter
 from voicefit.audio import SAMPLE_RATE, Samples, stream_audio
 from voicefit.corpus import Utterance
 from voicefit.errors import VoicefitError, unknown
-from voicefit.models import DecodeOptions, SpeechModel, choose_compute, load_model
+from voicefit.models import DecodeOptions, NoiseGate, SpeechModel, choose_compute, load_model
 from voicefit.progress import SILENT, Progress
 from voicefit.recipe import DEFAULT_BASE, Window
 from voicefit.recognizer.decoding import decode_recording, decode_utterances
@@ -26,7 +26,7 @@ class Recognizer:
     """Bound for life to one adapter or none, and safe to share between threads.
 
     With only an `adapter`, loads the base that it was trained on. `window` is Whisper's: by default "full"
-    for a bare base, and what an adapter was trained with.
+    for a bare base, and what an adapter was trained with. `gate` says which text is doubtful, and which is noise.
     """
 
     def __init__(
@@ -37,6 +37,7 @@ class Recognizer:
         window: str | None = None,
         device: str = "auto",
         precision: str = "auto",
+        gate: NoiseGate | None = None,
     ) -> None:
         if window not in (None, "short", "full"):
             raise unknown("window", window, ("short", "full"))
@@ -48,7 +49,7 @@ class Recognizer:
         self._base = load_model(name, choose_compute(device, precision), revision)
         if window is not None and not self._base.has_window:
             raise VoicefitError(f"Only Whisper has a window to choose, and {name} is not one. Leave it out.")
-        self._window = window
+        self._window, self._gate = window, gate
         self._bind(adapter)
 
     def with_adapter(self, adapter: str | Path | None) -> "Recognizer":
@@ -70,11 +71,14 @@ class Recognizer:
     ) -> Transcript:
         """Any length. `language` defaults to the adapter's or a tuned base's own; "auto" detects it."""
         options = self.options(language, beam_size, words, word_times, prompt)
-        return Transcript.of(self.stream(audio, options, channel))
+        return Transcript.of(self.stream(audio, options, channel, with_dropped=True))
 
-    def stream(self, audio: Audio, options: DecodeOptions, channel: int | None = None) -> Iterator[Segment]:
-        """The segments as they are decoded."""
-        return decode_recording(self.model, _blocks(audio, channel), options)
+    def stream(
+        self, audio: Audio, options: DecodeOptions, channel: int | None = None, *, with_dropped: bool = False
+    ) -> Iterator[Segment]:
+        """The segments as they are decoded. `with_dropped` adds the spans that gave no text."""
+        segments = decode_recording(self.model, _blocks(audio, channel), options)
+        return (segment for segment in segments if with_dropped or not segment.reason)
 
     def transcribe_all(
         self,
@@ -108,7 +112,7 @@ class Recognizer:
         """Checked options for `stream`."""
         if language is None and self.card is not None:
             language = self.card.language or "auto"
-        return checked_options(self.model, language, beam_size, words, word_times, prompt)
+        return checked_options(self.model, language, beam_size, words, word_times, prompt, gate=self._gate)
 
     def _bind(self, adapter: str | Path | None) -> None:
         self.card: Card | None = None

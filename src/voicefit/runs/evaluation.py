@@ -11,8 +11,8 @@ from voicefit.corpus.sound import measured
 from voicefit.errors import VoicefitError
 from voicefit.files import refuse_to_replace, require_writable
 from voicefit.progress import SILENT, Progress
-from voicefit.recognizer import Recognizer
-from voicefit.runs.hypotheses import Heard, score_hypotheses, write_hypotheses
+from voicefit.recognizer import NoiseGate, Recognizer
+from voicefit.runs.hypotheses import Heard, describe_flags, score_hypotheses, write_hypotheses
 from voicefit.scoring import Score
 from voicefit.text import normalizer as find_normalizer
 
@@ -30,6 +30,7 @@ def evaluate(
     beam_size: int | None = None,
     words: Sequence[str] = (),
     window: str | None = None,
+    gate: NoiseGate | None = None,
     device: str = "auto",
     precision: str = "auto",
     columns: Mapping[str, str] | None = None,
@@ -48,11 +49,13 @@ def evaluate(
             )
         refuse_to_replace([Path(out)], overwrite)
         require_writable(Path(out))
-    recognizer = Recognizer(base, adapter, window=window, device=device, precision=precision)
+    recognizer = Recognizer(base, adapter, window=window, device=device, precision=precision, gate=gate)
     transcripts = recognizer.transcribe_all(
         utterances, language=language, beam_size=beam_size, words=words, progress=progress
     )
-    heard = {u.id: Heard(t.text, t.looped) for u, t in zip(utterances, transcripts, strict=True)}
+    heard = {u.id: Heard.of(t) for u, t in zip(utterances, transcripts, strict=True)}
+    for line in describe_flags(heard):
+        progress.say(line)
     if out is not None:
         write_hypotheses(Path(out), heard)
     return score_hypotheses(utterances, heard, normalizer, str(adapter or recognizer.model.identity.name))

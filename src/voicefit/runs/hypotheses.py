@@ -1,5 +1,6 @@
 """What was recognised, by utterance id: its file, its score, and the base's cache of it."""
 
+import json
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,13 +8,15 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from voicefit.corpus import Utterance
-from voicefit.errors import VoicefitError
+from voicefit.errors import VoicefitError, counted, some
 from voicefit.files import cache_folder, json_digest, write_json_lines
 from voicefit.models import DecodeOptions, SpeechModel
 from voicefit.progress import Progress
-from voicefit.recognizer import decode_utterances
+from voicefit.recognizer import Transcript, decode_utterances
+from voicefit.recognizer.transcript import FLAG_MEANINGS, Flag
 from voicefit.runs.directory import TRANSCRIPT_CACHE, TRANSCRIPT_CACHE_VARIABLE
 from voicefit.runs.sets import DataSet
 from voicefit.scoring import Reference, Score, score_system
@@ -23,16 +26,33 @@ _CACHED_ROWS = 500_000  # about 100 MB; the oldest go first
 
 @dataclass(frozen=True)
 class Heard:
+    """One utterance's text, with its transcript's flags and the spans that the flag "dropped" is for."""
+
     text: str
-    looped: bool = False
+    flags: Sequence[Flag] = ()
+    dropped: Sequence[Mapping[str, Any]] = ()
+
+    @classmethod
+    def of(cls, transcript: Transcript) -> "Heard":
+        spans = [span.to_json() for span in transcript.flagged("dropped")]
+        return cls(transcript.text, list(transcript.flags), spans)
+
+    @property
+    def looped(self) -> bool:
+        return "loop" in self.flags
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value or name == "text"}
+
+
+def describe_flags(hypotheses: Mapping[str, Heard]) -> Iterator[str]:
+    for flag, meaning in FLAG_MEANINGS.items():
+        if ids := [id_ for id_, heard in hypotheses.items() if flag in heard.flags]:
+            yield f"In {counted(len(ids), 'clip')}, {meaning} ({flag}): {some(ids)}."
 
 
 def write_hypotheses(path: Path, hypotheses: Mapping[str, Heard]) -> None:
-    rows = (
-        {"id": id_, "text": h.text} | ({"flags": ["loop"]} if h.looped else {})
-        for id_, h in hypotheses.items()
-    )
-    write_json_lines(path, rows)
+    write_json_lines(path, ({"id": id_, **heard.to_json()} for id_, heard in hypotheses.items()))
 
 
 def score_hypotheses(
@@ -70,16 +90,17 @@ def recognise_with_base(
     found = {}
     with _cache(work, progress) as cache:
         for id_, key in keys.items():
-            if row := cache.execute("SELECT text, looped FROM heard WHERE key = ?", [key]).fetchone():
-                found[id_] = Heard(row[0], bool(row[1]))
+            if row := cache.execute("SELECT json FROM transcripts WHERE key = ?", [key]).fetchone():
+                found[id_] = Heard(**json.loads(row[0]))
         if missing := [utterance for utterance in data.utterances if utterance.id not in found]:
             for id_, heard in _decode(base, missing, options, progress, f"Base on {data.name}"):
                 found[id_] = heard
                 cache.execute(
-                    "INSERT OR IGNORE INTO heard VALUES (?, ?, ?)", [keys[id_], heard.text, heard.looped]
+                    "INSERT OR IGNORE INTO transcripts VALUES (?, ?)", [keys[id_], json.dumps(vars(heard))]
                 )
             cache.execute(
-                "DELETE FROM heard WHERE rowid <= (SELECT max(rowid) FROM heard) - ?", [_CACHED_ROWS]
+                "DELETE FROM transcripts WHERE rowid <= (SELECT max(rowid) FROM transcripts) - ?",
+                [_CACHED_ROWS],
             )
     return {id_: found[id_] for id_ in keys}
 
@@ -93,7 +114,7 @@ def _decode(
 ) -> Iterator[tuple[str, Heard]]:
     with progress.task(description) as update:
         for done, (index, transcript) in enumerate(decode_utterances(model, utterances, options), 1):
-            yield utterances[index].id, Heard(transcript.text, transcript.looped)
+            yield utterances[index].id, Heard.of(transcript)
             update(done, len(utterances))
 
 
@@ -112,9 +133,7 @@ def _cache(work: Path, progress: Progress) -> Iterator[sqlite3.Connection]:
         path = Path(":memory:")
     try:
         with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as cache:
-            cache.execute(
-                "CREATE TABLE IF NOT EXISTS heard (key TEXT PRIMARY KEY, text TEXT, looped INTEGER)"
-            )
+            cache.execute("CREATE TABLE IF NOT EXISTS transcripts (key TEXT PRIMARY KEY, json TEXT)")
             yield cache
     except sqlite3.Error as error:
         raise VoicefitError(

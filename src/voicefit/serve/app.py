@@ -7,7 +7,7 @@ from pathlib import Path
 from fastapi import FastAPI
 
 from voicefit.errors import VoicefitError
-from voicefit.models import choose_compute, load_model
+from voicefit.models import NoiseGate, choose_compute, load_model
 from voicefit.recognizer.options import checked_options
 from voicefit.serve import admin, transcriptions
 from voicefit.serve.access import Access
@@ -31,6 +31,7 @@ def create_app(
     device: str = "auto",
     precision: str = "auto",
     beam_size: int | None = None,
+    gate: NoiseGate | None = None,
     enrolment: EnrolmentOptions | None = None,
 ) -> FastAPI:
     """Loads the base. Without a `key`, only the store's own is accepted: see `store.secrets.new_key`.
@@ -49,7 +50,16 @@ def create_app(
     library.bind(model.identity)
     engine = Engine(model, library, limits, metrics)
     context = Context(
-        root, model.identity.name, library, engine, Access(root, key), limits, device, precision, beam_size
+        root,
+        model.identity.name,
+        library,
+        engine,
+        Access(root, key),
+        limits,
+        device,
+        precision,
+        beam_size,
+        gate,
     )
 
     @asynccontextmanager

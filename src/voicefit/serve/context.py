@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from voicefit.models import NoiseGate
 from voicefit.serve.access import Access
 from voicefit.serve.limits import Limits
 from voicefit.store.library import Library
@@ -28,6 +29,7 @@ class Context:
     device: str = "auto"
     precision: str = "auto"
     beam_size: int | None = None  # None: the model's default
+    gate: NoiseGate | None = None
     words_for: Callable[[str], Sequence[str]] = _no_words  # a speaker's personal words; called in a thread
 
     @property

@@ -26,6 +26,7 @@ def reply(
     body: dict[str, Any] = {
         "text": transcript.text,
         "usage": {"type": "duration", "seconds": math.ceil(duration_s)},
+        **doubts(transcript),
     }
     if asked.format == "verbose_json":
         name = _language_name(transcript.language or language)
@@ -38,6 +39,12 @@ def reply(
         if "word" in asked.granularities:
             body["words"] = [word for each in transcript.segments for word in each.to_json()["words"]]
     return JSONResponse(body)
+
+
+def doubts(transcript: Transcript) -> dict[str, Any]:
+    """What voicefit adds to OpenAI's reply, where there is something to check."""
+    spans = [span.to_json() for span in transcript.flagged("dropped")]
+    return {name: value for name, value in (("flags", list(transcript.flags)), ("dropped", spans)) if value}
 
 
 def event(value: object) -> str:

@@ -2,9 +2,9 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -14,13 +14,13 @@ from starlette.requests import ClientDisconnect
 from voicefit.errors import VoicefitError
 from voicefit.models import DecodeOptions
 from voicefit.recognizer import Segment, Transcript
-from voicefit.recognizer.options import checked_options
+from voicefit.recognizer.options import checked_options, favouring
 from voicefit.serve import fields
 from voicefit.serve.access import Caller
 from voicefit.serve.context import Context
 from voicefit.serve.errors import ApiError, as_api_error
 from voicefit.serve.guards import log_fault
-from voicefit.serve.replies import event, reply
+from voicefit.serve.replies import doubts, event, reply
 from voicefit.serve.uploads import check_upload, read_file, read_form
 from voicefit.serve.voices import Voice
 from voicefit.store.names import check_name
@@ -38,7 +38,7 @@ class _Started:
     options: DecodeOptions
     segments: Iterator[Segment]
     duration_s: float
-    headers: dict[str, str]
+    warnings: list[str]
 
 
 async def _until_answered() -> AsyncIterator[ExitStack]:
@@ -72,14 +72,14 @@ def router(context: Context) -> APIRouter:
             started = start()
             transcript, language = Transcript.of(started.segments), started.options.language
             response = reply(asked, transcript, started.duration_s, language, started.voice.model)
-            response.headers.update(started.headers)
+            response.headers.update(_warning_header([*started.warnings, *transcript.warnings()]))
             engine.metrics.audio_s.inc(started.duration_s)
             return response
 
         if not asked.stream:
             return await _while_connected(context, request, whole)
         started = await _while_connected(context, request, start)
-        headers = started.headers | {"X-Accel-Buffering": "no"}
+        headers = _warning_header(started.warnings) | {"X-Accel-Buffering": "no"}
         return StreamingResponse(_events(context, request, started), 200, headers, "text/event-stream")
 
     @routes.get("/v1/models")
@@ -141,7 +141,14 @@ def _start(
     timed = asked.format in ("verbose_json", "srt", "vtt") and model.times_words
     language, word_times = asked.language or voice.language, timed or "word" in asked.granularities
     options = checked_options(
-        model, language, context.beam_size, asked.keywords, word_times, asked.prompt, asked.temperature
+        model,
+        language,
+        context.beam_size,
+        asked.keywords,
+        word_times,
+        asked.prompt,
+        asked.temperature,
+        context.gate,
     )
     personal = [] if speaker is None else list(context.words_for(speaker))
     usable = [word for word in personal if _can_favour(voice, word)]
@@ -149,11 +156,14 @@ def _start(
         warnings.append(f"{len(personal) - len(usable)} personal words cannot be favoured by this model")
     if model.overflows(options.prompt):
         warnings.append("only the end of the prompt was read")
-    options = replace(options, words=(*options.words, *usable))
+    options = favouring(model, options, usable)
     audio = check_upload(data, context.limits.audio_s)
     segments = context.engine.transcribe(voice, speaker or "", audio.blocks, options, cancelled)
-    headers = {WARNING_HEADER: "; ".join(warnings)} if warnings else {}
-    return _Started(voice, options, segments, audio.duration_s, headers)
+    return _Started(voice, options, segments, audio.duration_s, warnings)
+
+
+def _warning_header(warnings: Sequence[str]) -> dict[str, str]:
+    return {WARNING_HEADER: "; ".join(warnings)} if warnings else {}
 
 
 def _can_favour(voice: Voice, word: str) -> bool:
@@ -166,13 +176,14 @@ def _can_favour(voice: Voice, word: str) -> bool:
 
 
 async def _events(context: Context, request: Request, started: _Started) -> AsyncIterator[str]:
-    texts, sent = list[str](), ""
+    segments, sent = list[Segment](), ""
     try:
         while segment := await _while_connected(context, request, lambda: next(started.segments, None)):
-            texts.append(segment.text)
-            text = join_texts(texts)
-            yield event({"type": "transcript.text.delta", "delta": text[len(sent) :]})
-            sent = text
+            segments.append(segment)
+            if segment.text:
+                text = join_texts(each.text for each in segments)
+                yield event({"type": "transcript.text.delta", "delta": text[len(sent) :]})
+                sent = text
     except Exception as error:  # the status has been sent, so the failure goes in the stream
         refusal = as_api_error(error)
         if refusal.status == 500:
@@ -180,7 +191,7 @@ async def _events(context: Context, request: Request, started: _Started) -> Asyn
         yield event(refusal.to_json())
         return
     context.engine.metrics.audio_s.inc(started.duration_s)
-    yield event({"type": "transcript.text.done", "text": sent})
+    yield event({"type": "transcript.text.done", "text": sent, **doubts(Transcript.of(segments))})
     yield "data: [DONE]\n\n"
 
 

@@ -18,7 +18,7 @@ from voicefit.models.compute import Compute, inference
 from voicefit.models.qwen.decoder import Reply
 from voicefit.models.qwen.encoder import embed_audio, keep_residuals_in_fp32
 from voicefit.models.qwen.tokens import LANGUAGES, Tokens
-from voicefit.models.search import search, token_bound
+from voicefit.models.search import Spelling, search, token_bound
 from voicefit.models.weights import freeze, identify, load_network, reading
 from voicefit.sites import Part, Role, Site
 
@@ -93,7 +93,7 @@ class Qwen3ASR(SpeechModel):
         return self.tokens.reply(text, language)[1]
 
     def label_fault(self, text: str, language: str | None, duration_s: float) -> str | None:
-        count, room = len(self.tokens.encode(text)), token_bound(round(duration_s * SAMPLE_RATE))
+        count, room = len(self.tokens.encode(text)), token_bound(round(duration_s * SAMPLE_RATE), language)
         return (
             f"its text is {count} tokens long, and a clip this short takes {room}" if count > room else None
         )
@@ -191,10 +191,9 @@ class Qwen3ASR(SpeechModel):
                 first,
                 lambda *step: tokens.writable(reply.step(*step)),
                 tokens.end,
-                [token_bound(len(clip))],
+                [token_bound(len(clip), language)],
                 options,
-                tokens.encode_later_word,
-                encode_first=tokens.encode,
+                Spelling(tokens.encode_later_word, tokens.decode, encode_first=tokens.encode),
             )
         return Decoded(
             tokens.decode(best.tokens).strip(),
@@ -202,4 +201,5 @@ class Qwen3ASR(SpeechModel):
             finished=best.finished,
             log_probability=best.mean_log_probability,
             no_speech=max(silence, float(first.softmax(-1)[0, tokens.end])),
+            token_count=len(best.tokens) + 1,
         )

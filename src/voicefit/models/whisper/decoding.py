@@ -10,7 +10,7 @@ from torch import Tensor
 from voicefit.audio import Samples
 from voicefit.models.base import Decoded, DecodeRequest, SpeechModel, Word
 from voicefit.models.compute import sent
-from voicefit.models.search import search, token_bound
+from voicefit.models.search import Spelling, search, token_bound
 from voicefit.models.whisper import encoder
 from voicefit.models.whisper.decoder import Audio, Stepper
 from voicefit.models.whisper.timing import token_spans_s
@@ -77,10 +77,12 @@ def generate(
     no_speech = torch.maximum(odds[:, 0, tokens.no_speech], odds[:, 1, tokens.end]).tolist()
     first = allowed(logits[:, 1])
     first[:, tokens.blank] = first[:, tokens.end] = -math.inf
-    bounds = [min(token_bound(len(clip.samples)), tokens.room - len(contexts[0])) for clip in clips]
-    found = search(
-        first, lambda *step: allowed(stepper.step(*step)), tokens.end, bounds, options, tokens.encode
-    )
+    bounds = [
+        min(token_bound(len(clip.samples), language), tokens.room - len(contexts[0]))
+        for clip, language in zip(clips, languages, strict=True)
+    ]
+    spelling = Spelling(tokens.encode, tokens.decode)
+    found = search(first, lambda *step: allowed(stepper.step(*step)), tokens.end, bounds, options, spelling)
     results = []
     for index, (clip, best) in enumerate(zip(clips, found, strict=True)):
         words: tuple[Word, ...] = ()
@@ -89,5 +91,9 @@ def generate(
             spans_s = token_spans_s(network, prompts[index], best.tokens, own.layers, own.bias, length)
             words = group_words(best.tokens, spans_s, tokens.decode)
         text, mean = tokens.decode(best.tokens).strip(), best.mean_log_probability
-        results.append(Decoded(text, languages[index], words, best.finished, mean, no_speech[index]))
+        results.append(
+            Decoded(
+                text, languages[index], words, best.finished, mean, no_speech[index], len(best.tokens) + 1
+            )
+        )
     return results
