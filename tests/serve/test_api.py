@@ -114,7 +114,7 @@ def test_a_long_prompt_is_read_at_its_end_and_the_reply_says_so(served):
     replies = [served.post("één stem", prompt=prompt, response_format="verbose_json") for prompt in prompts]
     assert replies[0].json() == replies[1].json() != replies[2].json()
     assert "end of the prompt" in replies[0].headers["Voicefit-Warning"]
-    assert "Voicefit-Warning" not in served.post("één stem", prompt="word", language="").headers
+    assert "prompt" not in served.post("één stem", prompt="word", language="").headers["Voicefit-Warning"]
 
 
 def test_personal_words_are_favoured(served, create, alone, monkeypatch):

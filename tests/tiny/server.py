@@ -1,6 +1,7 @@
 """A real server on a free loopback port, in a thread of the test's process."""
 
 import io
+import re
 import socket
 import threading
 import time
@@ -35,6 +36,11 @@ def hear_plainly(monkeypatch):
     """A random Whisper writes bytes that are not text, and always loops. Give each token a letter, and one try."""
     monkeypatch.setattr(Tokens, "decode", lambda _, ids: "".join(chr(0x100 + id_) for id_ in ids))
     monkeypatch.setattr("voicefit.recognizer.pieces.is_loop", lambda *_: False)
+    # None of its calls is close, and it writes no spaces. Let a favoured word win all the same.
+    monkeypatch.setattr("voicefit.models.search._FORGIVEN_SHARE", 2.0)
+    monkeypatch.setattr("voicefit.models.search._FIRST_BONUS", 20.0)
+    monkeypatch.setattr("voicefit.models.search._NEXT_BONUS", 20.0)
+    monkeypatch.setattr("voicefit.models.search._WITHIN_WORD", re.compile("(?!)"))
 
 
 def wait_until(condition):
