@@ -238,7 +238,7 @@ def test_overwriting_spares_a_base_inside_the_run_however_its_path_is_written(
 
 
 def test_a_long_clip_with_letters_that_the_base_lacks_is_only_that_rows_fault(tiny_base, tmp_path):
-    write_wav(tmp_path / "long.wav", np.concatenate([np.pad(tiny.babble(9, n), 8000) for n in range(4)]))
+    write_wav(tmp_path / "long.wav", np.concatenate([np.pad(tiny.babble(9, n), 8000) for n in range(7)]))
     rows = write_rows(tmp_path / "long.jsonl", [{"audio_filepath": "long.wav", "text": "café 3 " * 8}])
     assert [fault.kind for fault in voicefit.check([rows], tiny_base("wav2vec2")).errors] == ["clip-too-long"]
 

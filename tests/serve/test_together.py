@@ -188,7 +188,7 @@ def test_a_long_recording_does_not_hold_up_another_speaker(tiny_base, adapters, 
         return decode(model, clips, options)
 
     monkeypatch.setattr(Whisper, "decode", noted)
-    long = wav(np.concatenate([np.pad(tiny.babble(0.3, seed), (0, 16000 * 5)) for seed in range(7)]))
+    long = wav(np.concatenate([np.pad(tiny.babble(0.3, seed), (0, 16000 * 18)) for seed in range(7)]))
     with serving(tiny_base(), tmp_path) as served, ThreadPoolExecutor(8) as pool:
         for name in ("many", "one"):
             served.context.library.add(name, adapters["loha"])  # which is decoded a clip at a time

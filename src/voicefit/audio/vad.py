@@ -9,6 +9,7 @@ from voicefit.audio.samples import SAMPLE_RATE, Samples
 
 HOP = 160  # samples in a frame
 FRAMES_PER_S = SAMPLE_RATE // HOP
+VOWEL_S = 0.1  # of pitch; a cough or a breath has less
 
 _LENGTH = 512
 _EDGE_FRAMES = 2  # at either end, whose windows reach past the samples

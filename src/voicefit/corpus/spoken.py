@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from voicefit.audio.activity import is_steady
 from voicefit.audio.pauses import split_at_pauses
+from voicefit.audio.vad import is_steady
 from voicefit.corpus.sound import stream_utterance
 from voicefit.corpus.utterance import Utterance
 

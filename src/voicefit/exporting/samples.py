@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from voicefit.audio import SAMPLE_RATE, Samples
-from voicefit.audio.activity import audible
 from voicefit.audio.pauses import split_at_pauses
+from voicefit.audio.vad import audible
 from voicefit.corpus import (
     DEMO_CORPUS,
     ReadOptions,

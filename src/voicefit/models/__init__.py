@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from voicefit.errors import VoicefitError, unknown
-from voicefit.models.base import Decoded, DecodeOptions, DecodeRequest, Example, NoiseGate, SpeechModel, TokenModel, Word
+from voicefit.models.base import (
+    Decoded,
+    DecodeOptions,
+    DecodeRequest,
+    Example,
+    NoiseGate,
+    SpeechModel,
+    TokenModel,
+    Word,
+)
 from voicefit.models.checkpoints import Checkpoint, find_checkpoint
 from voicefit.models.compute import Compute, choose_compute
 from voicefit.recipe.settings import SCRATCH_BASES

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from voicefit.audio.pauses import Piece, halve
-from voicefit.audio.vad import audible, voiced_s
+from voicefit.audio.vad import VOWEL_S, audible, voiced_s
 from voicefit.models import Decoded, DecodeOptions, NoiseGate, SpeechModel
 from voicefit.models.search import is_spelt_in_bytes
 from voicefit.recognizer.gaps import Gap, cut_around, find_gaps
@@ -22,7 +22,6 @@ _FEWEST_LOOPS = 5
 _HALVE_ABOVE_S = 8.0
 _SHORTEST_OVERFLOW_S = 4.0
 _PHRASE = 8  # letters; a text that is not a loop seldom repeats so many
-_VOWEL_S = 0.1  # of pitch; a cough or a breath has less
 _MOST_EVIDENCE = 3  # times the gate's minimum, for a text that is strongly doubted or fails both thresholds
 _STRONG_DOUBT = 0.2  # beyond the gate's no-speech threshold
 _MAY_SKIP_S = 4.0  # a shorter piece is not searched for gaps
@@ -104,7 +103,7 @@ def _doubts(decoded: Decoded, gate: NoiseGate) -> int:
 def _is_noise(model: SpeechModel, piece: Piece, decoded: Decoded, options: DecodeOptions) -> bool:
     """The model's doubt is not enough: it also doubts whispers, and the very voices that it needs adapting to."""
     gate, doubts = options.gate, _doubts(decoded, options.gate)
-    if not (doubts and gate.min_evidence and model.has_decoder) or voiced_s(piece.samples) >= _VOWEL_S:
+    if not (doubts and gate.min_evidence and model.has_decoder) or voiced_s(piece.samples) >= VOWEL_S:
         return False
     beyond = math.inf if doubts > 1 else decoded.no_speech - gate.no_speech_threshold
     factor = np.interp(beyond, (0, _STRONG_DOUBT), (1, _MOST_EVIDENCE))

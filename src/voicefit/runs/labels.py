@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from voicefit.audio.slow_speech import fit_within
 from voicefit.audio.vad import audible
 from voicefit.corpus import Clip, Fault, Utterance, load_audio
 from voicefit.corpus.checks import CheckedCorpus
@@ -13,7 +14,7 @@ from voicefit.models import Example, SpeechModel
 from voicefit.models.typography import can_punctuate, in_own_typography
 from voicefit.progress import Progress
 from voicefit.recipe import Recipe
-from voicefit.runs.long_clips import Unaligned, divide
+from voicefit.runs.long_clips import Unaligned, fit_long_clip
 from voicefit.runs.sets import RunData
 from voicefit.text import Style, restyle
 from voicefit.text.style import lack_typography
@@ -75,7 +76,10 @@ def in_base_typography(data: RunData, base: SpeechModel, recipe: Recipe, progres
         while len(texts) < len(rows):
             size = max(1, int(_PUNCTUATED_AT_ONCE_S / model.computed_s(len(load_audio(rows[len(texts)])))))
             some_rows = rows[len(texts) : len(texts) + min(size, _MOST_PUNCTUATED)]
-            examples = [Example(audible(load_audio(row)), row.text or "", row.language) for row in some_rows]
+            examples = [
+                Example(audible(fit_within(load_audio(row), base.max_clip_s)), row.text or "", row.language)
+                for row in some_rows
+            ]
             for row, text in zip(some_rows, in_own_typography(model, examples), strict=True):
                 fits = not base.label_fault(text, row.language, row.duration_s or 0)
                 texts[row.id] = text if fits else row.text or ""
@@ -86,7 +90,7 @@ def in_base_typography(data: RunData, base: SpeechModel, recipe: Recipe, progres
 
 
 def fitted(model: SpeechModel, corpus: CheckedCorpus) -> CheckedCorpus:
-    """An over-long clip becomes spans. What still cannot fit becomes an error: nothing is cut."""
+    """An over-long clip is shortened, or becomes spans. What still cannot fit becomes an error: nothing is cut."""
     utterances, digests, faults = [], dict(corpus.digests), []
     for row in corpus.utterances:
         duration_s = row.duration_s or 0
@@ -99,15 +103,19 @@ def fitted(model: SpeechModel, corpus: CheckedCorpus) -> CheckedCorpus:
             continue
         fact = f"{row.id} is {duration_s:.1f} s long, and the base trains on {model.max_clip_s:g} s."
         try:
-            spans = divide(model, row)
+            spans, how = fit_long_clip(model, row)
         except Unaligned as reason:
             cure = "Divide it yourself, with offsets and durations or with subtitles."
             message = f"{fact} Its text could not be aligned: {reason}. {cure}"
             faults.append(Fault("error", "clip-too-long", message, row.origin, row.id))
             continue
-        message = f"{fact} Training divides it, with its text, into {len(spans)} spans by forced alignment."
+        message = f"{fact} Training {how}."
         faults.append(Fault("warning", "clip-too-long", message, row.origin, row.id))
-        digests |= {span.id: f"{digests[row.id]}:{span.offset_s}:{span.duration_s}" for span in spans}
+        digests |= {
+            span.id: f"{digests[row.id]}:{span.offset_s}:{span.duration_s}"
+            for span in spans
+            if span.id != row.id
+        }
         utterances += (Clip.of(span, span.duration_s or 0, digests[span.id]) for span in spans)
     return replace(
         corpus,

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from voicefit.audio import SAMPLE_RATE, Samples
-from voicefit.audio.activity import audible
 from voicefit.audio.pauses import split_at_pauses
+from voicefit.audio.vad import audible
 from voicefit.corpus import Utterance, stream_utterance
 from voicefit.errors import VoicefitError
 from voicefit.files import cache_folder, file_digest, json_digest

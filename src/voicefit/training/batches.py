@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 
 from voicefit.audio import SAMPLE_RATE, Samples
-from voicefit.audio.activity import audible
 from voicefit.audio.augment import Augmentation, add_noise, augment, spec_mask
+from voicefit.audio.slow_speech import fit_within
+from voicefit.audio.vad import audible
 from voicefit.corpus import Utterance, load_audio
 from voicefit.models import Example, SpeechModel
 from voicefit.recipe import Recipe, defaults
@@ -119,7 +120,7 @@ class Batches:
     def _samples(self, index: int) -> Samples:
         if index in self._audio:
             return self._audio[index]
-        samples = audible(load_audio(self._utterances[index]))
+        samples = audible(fit_within(load_audio(self._utterances[index]), self._model.max_clip_s))
         if self._cached_bytes + samples.nbytes <= _CACHE_BYTES:
             self._audio[index] = samples
             self._cached_bytes += samples.nbytes
