@@ -17,6 +17,7 @@ from voicefit.exporting.runner import Transcriber, read_wav
 from voicefit.exporting.tracing import fold_projections
 from voicefit.models import DecodeOptions, Example, choose_compute, family_of, find_checkpoint, load_model
 from voicefit.models.portable import portable_kind
+from voicefit.models.search import tokens_per_s
 from voicefit.models.whisper.decoder import audio_keys
 from voicefit.recipe import METHODS
 
@@ -104,6 +105,16 @@ def test_the_runner_detects_the_language_of_an_adapter_that_has_none(exported):
     runner._config["language"] = None
     (ours,) = model.decode([clip], DecodeOptions())
     assert runner.decode(clip).log_probability == pytest.approx(ours.log_probability, abs=1e-4)
+
+
+def test_the_runner_allows_more_tokens_in_a_script_that_is_spelt_in_bytes(exported):
+    folder, model = exported("whisper")
+    runner, clip = Transcriber(folder, 1), tiny.babble(0.7)
+    runner._config["tokens_per_s"]["en"] = tokens_per_s("ml")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("voicefit.models.search.is_spelt_in_bytes", lambda _: True)
+        (longer,) = model.decode([clip], DecodeOptions("en"))
+    assert runner.decode(clip).text == longer.text != model.decode([clip], DecodeOptions("en"))[0].text
 
 
 def test_the_runner_breaks_a_loop_as_voicefit_does(exported):

@@ -5,7 +5,7 @@ import json
 import pytest
 import tiny
 from ctranslate2.converters import TransformersConverter
-from tiny import wav2vec2
+from tiny import wav2vec2, whisper
 from transformers import AutoTokenizer, GenerationConfig
 
 from voicefit.exporting import export
@@ -58,6 +58,13 @@ def test_whisper_keeps_the_adapters_language_and_symbols(tiny_base, make_adapter
 def test_an_adapter_of_several_languages_detects_them(family, tiny_base, make_adapter, samples, tmp_path):
     export(make_adapter(tiny_base(family), language=None), "transformers", tmp_path, samples=samples)
     assert json.loads((tmp_path / "generation_config.json").read_text()).get("language") is None
+
+
+def test_a_script_that_is_spelt_in_bytes_is_checked_to_its_own_bound(make_adapter, samples, tmp_path):
+    whisper.build(tmp_path / "base", languages=("en", "ml"))
+    adapter = make_adapter(str(tmp_path / "base"), language="ml")
+    done = export(adapter, "transformers", tmp_path / "out", base=tmp_path / "base", samples=samples)
+    assert done.verification.largest_gap < 1e-4
 
 
 def test_a_base_with_no_head_gets_one_and_a_tokenizer(make_adapter, samples, tmp_path):

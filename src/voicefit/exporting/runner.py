@@ -123,14 +123,14 @@ class Transcriber:
             past.update(zip(list(past), present, strict=True))
             return logits
 
-        prompts = (
-            [config["prompts"][config["language"]]] if config["language"] else config["prompts"].values()
-        )
-        logits = step(next(iter(prompts))[0])
-        for token in max(prompts, key=lambda prompt: logits[prompt[1]])[1:]:  # of the likeliest language
+        prompts = config["prompts"]
+        logits = step(next(iter(prompts.values()))[0])
+        language = config["language"] or max(prompts, key=lambda code: logits[prompts[code][1]])
+        for token in prompts[language][1:]:
             logits = step(token)
         logits[config["banned_first"]] = -math.inf
-        bound = min(24 + math.ceil(30 * len(clip) / SAMPLE_RATE), config["most_tokens"])
+        rate = config.get("tokens_per_s", {}).get(language, 30)  # an export of 0.1.0 has none
+        bound = min(24 + math.ceil(rate * len(clip) / SAMPLE_RATE), config["most_tokens"])
         tokens: list[int] = []
         total = 0.0
         while True:

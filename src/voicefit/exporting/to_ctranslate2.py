@@ -76,7 +76,7 @@ class _FasterWhisper:
         tokenizer = Tokenizer(model.hf_tokenizer, network.is_multilingual, "transcribe", language)
         prompt = [*tokenizer.sot_sequence, tokenizer.no_timestamps]
         # CTranslate2 writes at most half of `max_length`. voicefit scores one token beyond its bound.
-        bound = min(token_bound(len(clip)), model.max_length - len(prompt))
+        bound = min(token_bound(len(clip), language), model.max_length - len(prompt))
         controls = range(tokenizer.eot + 1, tokenizer.timestamp_begin + 1501)
         (found,) = network.generate(
             encoded,

@@ -37,7 +37,7 @@ class PortableQwen(Portable[Qwen3ASR]):
                 inputs["input_ids"] = torch.cat([inputs["input_ids"], tag], dim=1)
                 inputs["attention_mask"] = torch.ones_like(inputs["input_ids"])
             search = {"do_sample": False, "num_beams": 1, "suppress_tokens": banned}
-            written = network.generate(**inputs, max_new_tokens=token_bound(len(clip)), **search)
+            written = network.generate(**inputs, max_new_tokens=token_bound(len(clip), language), **search)
             return str(tokenizer.decode(written[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True))
 
         return listen

@@ -9,7 +9,7 @@ from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneratio
 
 from voicefit.audio import Samples
 from voicefit.models.portable import Graphs, Listener, Portable, stock_pipeline
-from voicefit.models.search import token_bound
+from voicefit.models.search import token_bound, tokens_per_s
 from voicefit.models.whisper.graphs import decoder_graph, encoder_graph
 from voicefit.models.whisper.model import Whisper
 from voicefit.models.whisper.timing import alignment_heads
@@ -46,7 +46,7 @@ class PortableWhisper(Portable[Whisper]):
 
         def listen(clip: Samples, language: str | None) -> str:
             """The language is not passed on: the folder must hold it."""
-            bound = min(token_bound(len(clip)), self.model.tokens.room)
+            bound = min(token_bound(len(clip), language), self.model.tokens.room)
             search = {"num_beams": 1, "max_new_tokens": bound, "suppress_tokens": banned}
             return str(pipeline(clip, generate_kwargs=search)["text"])
 
@@ -60,6 +60,7 @@ class PortableWhisper(Portable[Whisper]):
             "kind": "whisper",
             "language": self.language and tokens.code(self.language),
             "prompts": {code: tokens.prompt(code) for code in tokens.languages},
+            "tokens_per_s": {code: tokens_per_s(code) for code in tokens.languages},
             "end": tokens.end,
             "banned": [id_ for symbol, id_ in tokens.symbols.items() if symbol not in freed],
             "banned_first": [tokens.blank, tokens.end],
