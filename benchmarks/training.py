@@ -20,7 +20,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from voicefit.adapted import fresh_adapter
-from voicefit.corpus import Utterance, load_audio, read_corpus, require_clean
+from voicefit.corpus import Clip, load_audio, read_corpus
+from voicefit.corpus.checks import check_corpora
 from voicefit.models import choose_compute, load_model
 from voicefit.recipe import Recipe, defaults, load_recipe, resolve
 from voicefit.text import restyle
@@ -37,10 +38,10 @@ def recipe_of(arguments: argparse.Namespace) -> Recipe:
     return load_recipe(None, {"base": arguments.base, "batch_size": arguments.batch_size})
 
 
-def clips(arguments: argparse.Namespace) -> list[Utterance]:
-    rows = list(require_clean(read_corpus(arguments.data)))
+def clips(arguments: argparse.Namespace) -> list[Clip]:
+    rows = list(check_corpora([("train", read_corpus(arguments.data))]).corpora[0].utterances)
     random.Random(0).shuffle(rows)
-    texts = restyle([row.text or "" for row in rows], [row.language for row in rows], "auto")
+    texts = restyle([row.label for row in rows], [row.language for row in rows], "auto")
     return [replace(row, text=text) for row, text in zip(rows, texts, strict=True)][: arguments.clips]
 
 

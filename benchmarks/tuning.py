@@ -12,7 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from voicefit.adapted import fresh_adapter
-from voicefit.corpus import Utterance, read_corpus, require_clean, split_utterances, with_duration
+from voicefit.corpus import Clip, read_corpus, split_utterances
+from voicefit.corpus.checks import check_corpora
 from voicefit.models import DecodeOptions, SpeechModel
 from voicefit.recipe import defaults, load_recipe
 from voicefit.recognizer import decode_utterances
@@ -22,9 +23,9 @@ from voicefit.text import restyle
 from voicefit.training import Batches, train
 
 
-def error_rate(model: SpeechModel, dev: list[Utterance], normalizer: str) -> float:
+def error_rate(model: SpeechModel, dev: list[Clip], normalizer: str) -> float:
     heard = {dev[index].id: found.text for index, found in decode_utterances(model, dev, DecodeOptions())}
-    references = [Reference(row.id, row.text or "") for row in dev]
+    references = [Reference(row.id, row.label) for row in dev]
     return round(score_system(references, heard, normalizer).rate, 4)
 
 
@@ -37,15 +38,13 @@ def main() -> None:
     parser.add_argument("--dev-clips", type=int, help="score only this many")
     parser.add_argument("--with-base", action="store_true", help="also score the untouched base")
     arguments = parser.parse_intermixed_args()
-    rows = require_clean(read_corpus(arguments.corpus))
-    rows = [
-        replace(row if row.duration_s else with_duration(row), language=arguments.language) for row in rows
-    ]
+    (checked,) = check_corpora([("train", read_corpus(arguments.corpus))]).corpora
+    rows = [replace(row, language=arguments.language) for row in checked.utterances]
     parts = split_utterances(rows, {"dev": 0.2}, seed=1).parts
     for part in parts.values():
         random.Random(0).shuffle(part)
     rows, dev = parts["train"][: arguments.clips], parts["dev"][: arguments.dev_clips]
-    texts = restyle([row.text or "" for row in rows], [row.language for row in rows], "auto")
+    texts = restyle([row.label for row in rows], [row.language for row in rows], "auto")
     rows = [replace(row, text=text) for row, text in zip(rows, texts, strict=True)]
     grid = {key: values.split(",") for key, _, values in (each.partition("=") for each in arguments.grid)}
     for number, values in enumerate(itertools.product(*grid.values())):

@@ -155,10 +155,6 @@ def read_text(path: Path) -> str:
     return "".join(text_blocks(path))
 
 
-def open_text(path: Path) -> IO[str]:
-    return io.StringIO(read_text(path))
-
-
 def read_json_lines(path: Path) -> list[Any]:
     """For files that voicefit wrote. A user's go through the corpus readers."""
     return [json.loads(line) for line in read_text(path).split("\n") if line]

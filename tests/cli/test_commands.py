@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import typer.main
 from tiny.corpus import read_rows, write_corpus, write_rows
 from typer.testing import CliRunner
 
@@ -121,6 +122,21 @@ def test_evaluate_names_every_row_it_cannot_score(corpus, tiny_base):
     )
     with pytest.raises(VoicefitError, match=r"(?s)row 1.*x.wav.*row 2.*no transcript"):
         run("evaluate", faulty, "--base", tiny_base())
+
+
+def test_evaluate_shows_the_warnings_of_reading(corpus, tiny_base):
+    row = read_rows(corpus)[0]
+    moved = write_rows(
+        corpus.with_name("moved.jsonl"), [row | {"audio_filepath": "D:/old/" + row["audio_filepath"]}]
+    )
+    assert "Warning: " in (said := run("evaluate", moved, "--base", tiny_base()).stderr)
+    assert "There is no folder D:/old" in " ".join(said.split())
+
+
+def test_every_command_that_takes_columns_takes_an_encoding():
+    for name, command in typer.main.get_command(app).commands.items():
+        options = {option for parameter in command.params for option in parameter.opts}
+        assert ("--column" in options) == ("--encoding" in options), name
 
 
 def test_evaluate_names_a_span_outside_its_recording_before_it_loads_a_model(corpus):

@@ -85,7 +85,7 @@ def test_every_fault_is_listed_at_once_by_row(corpus):
     usable = [row for row, (_, fault) in enumerate(rows, 1) if "error" not in (fault or "")]
     (checked,) = result.corpora
     assert [utterance.origin.row for utterance in checked.utterances] == usable
-    assert list(checked.digests) == [f"u{row}" for row in usable]
+    assert [clip.id for clip in checked.utterances] == [f"u{row}" for row in usable]
     assert checked.unusable_rows == len(result.errors) == len(rows) - len(usable)
 
 
@@ -102,7 +102,9 @@ def test_usable_rows_get_true_durations_and_are_summed_up(corpus):
 
 def test_digests_follow_the_decoded_sound_alone(corpus):
     given = corpus("m", "cd.wav", "cd.flac", "a.wav", span(1, 1), span(1, 1.001), span(1, 1, "long copy.wav"))
-    cd_wav, cd_flac, other, cut, longer, cut_copy = check_corpora([(None, given)]).corpora[0].digests.values()
+    cd_wav, cd_flac, other, cut, longer, cut_copy = (
+        clip.digest for clip in check_corpora([(None, given)]).corpora[0].utterances
+    )
     assert (cd_wav, cut) == (cd_flac, cut_copy)
     assert len({cd_wav, other, cut, longer}) == 4
 

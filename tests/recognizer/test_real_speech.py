@@ -11,7 +11,7 @@ from tiny.corpus import write_rows, write_wav
 from voicefit import Recognizer, VoicefitError, check
 from voicefit.audio import read_audio
 from voicefit.audio.augment import change_speed
-from voicefit.corpus import load_audio, read_corpus, write_manifest
+from voicefit.corpus import Clip, load_audio, read_corpus, with_duration, write_manifest
 from voicefit.models import Example
 from voicefit.recipe import Window
 from voicefit.runs.long_clips import Unaligned, divide
@@ -105,12 +105,18 @@ def test_samples_of_the_wrong_kind_are_refused(recognizer):
         recognizer.transcribe(np.zeros((2, 16000), np.float32))
 
 
+def checked(row):
+    return Clip.of(row, with_duration(row).duration_s, row.id)
+
+
 def test_forced_alignment_gives_each_span_the_words_said_in_it(recognizer, readings, tmp_path):
     readings = readings[:6]
     clips = [np.pad(load_audio(row), (0, 16000)) for row in readings]
     write_wav(tmp_path / "long.wav", np.concatenate(clips))
     row = {"audio_filepath": "long.wav", "text": " ".join(row.text for row in readings), "language": "en"}
-    spans = divide(recognizer.model, read_corpus(write_rows(tmp_path / "long.jsonl", [row])).utterances[0])
+    spans = divide(
+        recognizer.model, checked(read_corpus(write_rows(tmp_path / "long.jsonl", [row])).utterances[0])
+    )
     assert len(spans) >= 3
     assert " ".join(span.text for span in spans if span.text) == row["text"]
     assert sum(len(load_audio(span)) for span in spans) == sum(map(len, clips))
@@ -132,7 +138,7 @@ def test_forced_alignment_gives_each_span_the_words_said_in_it(recognizer, readi
 
 def test_a_long_clip_with_another_recordings_text_is_not_divided(recognizer, long, readings):
     with pytest.raises(Unaligned):
-        divide(recognizer.model, replace(long, text=" ".join(row.text for row in readings)))
+        divide(recognizer.model, checked(replace(long, text=" ".join(row.text for row in readings))))
 
 
 def test_swapped_transcripts_head_the_suspects(readings, tmp_path):

@@ -22,6 +22,7 @@ from typer.testing import CliRunner
 import voicefit
 from voicefit import VoicefitError
 from voicefit.cli import app
+from voicefit.corpus import ReadOptions
 from voicefit.models import Decoded, checkpoints, load_model
 from voicefit.models.whisper import Whisper
 from voicefit.progress import SILENT
@@ -255,7 +256,7 @@ def test_an_unwritable_cache_stops_nothing(finished, adapt, corpus, tmp_path, mo
 
 
 def prepared(base, paths, **settings):
-    return prepare(read_corpora(paths, None, None), load_model(base), load_recipe(None, settings), SILENT)
+    return prepare(read_corpora(paths, ReadOptions()), load_model(base), load_recipe(None, settings), SILENT)
 
 
 def test_languages_are_found_before_restyling_and_apart_for_general_speech(tiny_base, tmp_path, monkeypatch):
@@ -272,7 +273,11 @@ def test_languages_are_found_before_restyling_and_apart_for_general_speech(tiny_
 
 
 def test_silence_is_trained_on_and_never_held_out(corpus, tiny_base):
-    rows = [row | ({"text": ""} if index < 10 else {}) for index, row in enumerate(read_rows(corpus))]
+    silence = {
+        "text": "",
+        "audio_filepath": write_wav(corpus.with_name("quiet.wav"), 0 * tiny.babble(1)).name,
+    }
+    rows = [row | (silence if index < 10 else {}) for index, row in enumerate(read_rows(corpus))]
     data = prepared(tiny_base(), {"train": [write_rows(corpus.with_name("silent.jsonl"), rows)]})
     assert sum(row.text == "" for row in data.train.utterances) == 10
     assert all(row.text for each in (data.dev, *data.held_out) for row in each.utterances)
@@ -299,7 +304,7 @@ def test_two_runs_cannot_share_a_folder(adapt, tmp_path):
 
 def test_unusable_rows_are_all_named_before_training_or_skipped_and_listed(adapt, corpus, tmp_path):
     long, wordy = (
-        write_wav(corpus.with_name(f"{n}.wav"), tiny.babble(s, 77)) for n, s in [("long", 31), ("wordy", 9)]
+        write_wav(corpus.with_name(f"{n}.wav"), tiny.babble(s, 77)) for n, s in [("long", 70), ("wordy", 9)]
     )
     bad = [
         {"id": "gone", "audio_filepath": "gone.wav", "text": "A"},
@@ -307,7 +312,7 @@ def test_unusable_rows_are_all_named_before_training_or_skipped_and_listed(adapt
         {"id": "wordy", "audio_filepath": wordy.name, "text": "TOO MANY TOKENS " * 5},
     ]
     faulty = write_rows(corpus.with_name("faulty.jsonl"), [*read_rows(corpus), *bad])
-    with pytest.raises(VoicefitError, match=r"(?s)row 17.*gone.wav.*row 18.*31.0 s long.*row 19.*tokens"):
+    with pytest.raises(VoicefitError, match=r"(?s)row 17.*gone.wav.*row 18.*70.0 s long.*row 19.*tokens"):
         adapt(tmp_path / "run", faulty)
     run = adapt(tmp_path / "run", faulty, skip_bad_rows=True, epochs=1)
     assert sorted(fault["id"] for fault in run.record["skipped"]) == ["gone", "long", "wordy"]

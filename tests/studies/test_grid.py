@@ -155,3 +155,13 @@ def test_every_shipped_study_is_valid_and_says_what_its_parameters_are(file, mon
     ]
     assert len(plan_study(file, dict.fromkeys(unset, "given")).rows) > 1
     assert all(re.search(rf"^{name} = \"\" +# \w", file.read_text(), re.MULTILINE) for name in unset)
+
+
+def test_a_studys_corpus_may_name_its_encoding(tmp_path):
+    (tmp_path / "m.csv").write_bytes("file;text\na.wav;très chaud\n".encode("cp1252"))
+    path = tmp_path / "study.toml"
+    path.write_text('[corpus]\ntrain = "m.csv"\n')
+    with pytest.raises(VoicefitError, match="not UTF-8"):
+        plan_study(path, {})
+    path.write_text('[corpus]\ntrain = "m.csv"\nencoding = "cp1252"\n')
+    assert [data.encoding for data in plan_study(path, {}).corpora.values()] == ["cp1252"]

@@ -8,7 +8,8 @@ from tiny.adapters import train_briefly
 from tiny.corpus import write_corpus
 
 from voicefit.adapted import fresh_adapter
-from voicefit.corpus import read_corpus, with_duration
+from voicefit.corpus import read_corpus
+from voicefit.corpus.checks import check_corpora
 from voicefit.errors import VoicefitError
 from voicefit.models import Example, choose_compute, load_model
 from voicefit.recipe import load_recipe, resolve
@@ -23,7 +24,7 @@ AUGMENTED = {"join": 0.5, "augment": {"speed": 0.5, "noise": 0.5, "spec": 0.5}}
 @pytest.fixture(scope="module")
 def rows(tmp_path_factory):
     corpus = write_corpus(tmp_path_factory.mktemp("corpus"), clips=10)
-    return [with_duration(row) for row in read_corpus(corpus).utterances]
+    return list(check_corpora([("train", read_corpus(corpus))]).corpora[0].utterances)
 
 
 @pytest.fixture(scope="module")

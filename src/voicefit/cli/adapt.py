@@ -16,6 +16,7 @@ from voicefit.cli.model_options import DEVICE_HELP, NORMALIZER_HELP, PRECISION_H
 from voicefit.cli.options import (
     ChannelOption,
     ColumnOption,
+    EncodingOption,
     JsonOption,
     OverwriteOption,
     SkipBadRowsOption,
@@ -90,6 +91,7 @@ def adapt(
     skip_bad_rows: SkipBadRowsOption = False,
     column: ColumnOption = None,
     channel: ChannelOption = None,
+    encoding: EncodingOption = None,
     overwrite: OverwriteOption = False,
     json: JsonOption = False,
 ) -> None:
@@ -116,6 +118,7 @@ def adapt(
         recipe=chosen,
         columns=parse_columns(column),
         channel=channel,
+        encoding=encoding,
         overwrite=overwrite,
         progress=ConsoleProgress(),
     )

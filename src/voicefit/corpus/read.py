@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from voicefit.corpus.collect import Collector, ReadOptions
@@ -39,13 +40,11 @@ def read_with(path: Path | str, options: ReadOptions) -> Corpus:
     return into.finish()
 
 
-def read_unlabelled(
-    path: Path, columns: Mapping[str, str] | None, channel: int | None, encoding: str | None = None
-) -> Corpus:
+def read_unlabelled(path: Path, options: ReadOptions) -> Corpus:
     """The columns were named for another corpus. This one needs no text, and plain audio has no columns."""
-    named = {} if path.is_dir() or is_audio_name(path.name) else checked_columns(columns)
-    return read_corpus(
-        path, {role: name for role, name in named.items() if role != "text"}, channel, encoding
+    named = {} if path.is_dir() or is_audio_name(path.name) else checked_columns(options.columns)
+    return read_with(
+        path, replace(options, columns={role: name for role, name in named.items() if role != "text"})
     )
 
 

@@ -32,12 +32,11 @@ def split_utterances(
     shares: Mapping[str, float],
     seed: int = 0,
     by: str = "auto",
-    digests: Mapping[str, str] | None = None,
 ) -> Split[AnyUtterance]:
     """Cut parts of about `shares` of the duration ({"dev": 0.1, "test": 0.1}); the rest is "train".
 
     `by="auto"` keeps speakers apart if that gives about those shares, and texts otherwise. The result does
-    not depend on the order of the rows.
+    not depend on the order of the rows. Checked clips also stay with a copy in another lossless format.
     """
     wanted = checked_shares(shares, by)
     rows = sorted(utterances, key=lambda row: (row.id, row.audio, row.offset_s))

@@ -6,14 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from voicefit.corpus import (
+    Clip,
     Corpus,
     Fault,
-    Utterance,
+    ReadOptions,
     asked_language,
-    read_corpus,
+    read_with,
     split_utterances,
 )
 from voicefit.corpus.checks import CheckedCorpus, Role, check_corpora
+from voicefit.corpus.leaks import sentence_of, speaker_of
 from voicefit.corpus.read import describe, read_unlabelled
 from voicefit.corpus.spoken import spoken_spans
 from voicefit.corpus.utterance import with_distinct_ids
@@ -23,7 +25,6 @@ from voicefit.progress import Progress
 from voicefit.recipe import Recipe
 from voicefit.runs.labels import Rules, detected_language, fitted, in_language, named_language, restyled
 from voicefit.runs.sets import DataSet, RunData, Use, random_part
-from voicefit.text import normalizer
 
 _ROLES: dict[Use, Role] = {
     "train": "train",
@@ -46,13 +47,11 @@ class UnusableRows(VoicefitError):
         super().__init__("\n".join(["Some rows cannot be used, so nothing was trained:", *lines, cure]))
 
 
-def read_corpora(
-    paths: Mapping[Use, Sequence[Path]], columns: Mapping[str, str] | None, channel: int | None
-) -> list[tuple[Use, Corpus]]:
+def read_corpora(paths: Mapping[Use, Sequence[Path]], options: ReadOptions) -> list[tuple[Use, Corpus]]:
     def read(use: Use, path: Path) -> Corpus:
         if use != "replay":
-            return read_corpus(path, columns, channel)
-        corpus = read_unlabelled(path, columns, channel)
+            return read_with(path, options)
+        corpus = read_unlabelled(path, options)
         return replace(corpus, utterances=tuple(replace(row, text=None) for row in corpus.utterances))
 
     return [(use, read(use, path)) for use, group in paths.items() for path in group]
@@ -71,7 +70,7 @@ def prepare(
     notes: list[str] = []
     checked = _with_languages(checked, uses, model, recipe, notes)
     written = _pooled([corpus for corpus in checked if corpus.role == "train"])
-    changed: set[Utterance] = set()
+    changed: set[Clip] = set()
     for index, corpus in enumerate(checked):
         if corpus.role == "train":
             styled = restyled(corpus, recipe.style)
@@ -82,7 +81,7 @@ def prepare(
     _require_usable([*checked, *general], recipe)
 
     train = _pooled([corpus for corpus in checked if corpus.role == "train"])
-    sets = [DataSet(c.path.stem, use, c.utterances, c.digests) for use, c in zip(uses, checked, strict=True)]
+    sets = [DataSet(c.path.stem, use, c.utterances) for use, c in zip(uses, checked, strict=True)]
     shares: dict[Use, float] = {"dev": recipe.dev_share, "test": recipe.test_share}
     if cut := {use: share for use, share in shares.items() if use not in uses}:
         tests = [each for each in sets if each.use == "test"]
@@ -118,14 +117,10 @@ def _to_replay(corpora: Sequence[CheckedCorpus], model: SpeechModel, recipe: Rec
             f"{recipe.base} writes no text yet, so it has nothing to replay. Leave out --replay."
         )
     whole = _pooled(corpora)
-    spans = [
-        span
-        for row in whole.utterances
-        for span in spoken_spans(row, whole.digests[row.id], _REPLAYED_S, model.max_clip_s)
-    ]
+    spans = [span for row in whole.utterances for span in spoken_spans(row, _REPLAYED_S, model.max_clip_s)]
     if not spans:
         raise VoicefitError(f"{corpora[0].path} holds no speech to replay. `voicefit check` says why.")
-    return DataSet("replay", "replay", tuple(row for row, _ in spans), {row.id: each for row, each in spans})
+    return DataSet("replay", "replay", tuple(spans))
 
 
 def _require_usable(corpora: Sequence[CheckedCorpus], recipe: Recipe) -> None:
@@ -146,7 +141,7 @@ def _with_languages(
 ) -> list[CheckedCorpus]:
     """A row that names no language takes the training data's. General speech may well have another."""
 
-    def language_of(rows: Sequence[Utterance], name: str, cure: str) -> str | None:
+    def language_of(rows: Sequence[Clip], name: str, cure: str) -> str | None:
         if language := named_language(rows):
             return language
         if language := detected_language(model, rows):
@@ -179,13 +174,13 @@ def _basis_like(test: DataSet, train: DataSet) -> str:
     Where the test is of the training speakers, holding one out would leave that very person unheard.
     """
 
-    def mostly_shared(key: Callable[[Utterance], str | None]) -> bool:
+    def mostly_shared(key: Callable[[Clip], str | None]) -> bool:
         known = set(map(key, train.utterances)) - {None}
         return sum(key(row) in known for row in test.utterances) > len(test.utterances) / 2
 
-    if not mostly_shared(lambda row: row.speaker):
+    if not mostly_shared(speaker_of):
         return "auto"
-    return "audio" if mostly_shared(lambda row: normalizer("default")(row.text or "")) else "text"
+    return "audio" if mostly_shared(sentence_of) else "text"
 
 
 def _held_out(
@@ -193,16 +188,12 @@ def _held_out(
 ) -> tuple[DataSet, list[DataSet]]:
     """What is left to train on, and the parts cut from it. Those hold speech, with its text as `written`."""
     spoken = [row for row in train.utterances if row.text]
-    split = split_utterances(
-        spoken, {str(use): share for use, share in shares.items()}, seed, by, train.digests
-    )
+    split = split_utterances(spoken, {str(use): share for use, share in shares.items()}, seed, by)
     what = " and ".join({"dev": "development", "test": "test"}[use] for use in shares)
     notes += [f"The {what} data was cut from the training data, by {split.by}.", *split.notes]
     texts = {row.id: row.text for row in written.utterances}
     parts = [
-        DataSet(
-            use, use, tuple(replace(r, text=texts.get(r.id, r.text)) for r in split.parts[use]), train.digests
-        )
+        DataSet(use, use, tuple(replace(r, text=texts.get(r.id, r.text)) for r in split.parts[use]))
         for use in shares
     ]
     taken = {row.id for part in parts for row in part.utterances}
@@ -223,12 +214,7 @@ def _first_minutes(train: DataSet, minutes: float, seed: int) -> DataSet:
 
 def _pooled(corpora: Sequence[CheckedCorpus]) -> DataSet:
     numbered = [(number, row) for number, corpus in enumerate(corpora, 1) for row in corpus.utterances]
-    utterances = with_distinct_ids(numbered)
-    digests = {
-        pooled.id: corpora[number - 1].digests[row.id]
-        for pooled, (number, row) in zip(utterances, numbered, strict=True)
-    }
-    return DataSet("train", "train", tuple(sorted(utterances, key=lambda utterance: utterance.id)), digests)
+    return DataSet("train", "train", tuple(sorted(with_distinct_ids(numbered), key=lambda clip: clip.id)))
 
 
 def _named(sets: Sequence[DataSet]) -> tuple[DataSet, ...]:

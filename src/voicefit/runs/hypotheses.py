@@ -86,7 +86,7 @@ def recognise_with_base(
         options.beam_size,
         metadata.version("voicefit"),
     ]
-    keys = {u.id: json_digest([system, data.digests[u.id], u.language]) for u in data.utterances}
+    keys = {u.id: json_digest([system, u.digest, u.language]) for u in data.utterances}
     found = {}
     with _cache(work, progress) as cache:
         for id_, key in keys.items():

@@ -73,7 +73,7 @@ class Job:
             progress.say(f"The report lists {len(more):,} more warnings.")
 
     def attach(self, base: SpeechModel) -> Adapted:
-        texts, plan = [utterance.text or "" for utterance in self.data.train.utterances], self.start.plan
+        texts, plan = [clip.label for clip in self.data.train.utterances], self.start.plan
         if self.start.from_scratch:
             base = self.start.load(texts)  # its alphabet comes from the training part alone
         steps = self.epochs * defaults.steps_per_epoch(self.recipe, len(texts))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from voicefit.audio.slow_speech import fit_within
 from voicefit.audio.vad import audible
-from voicefit.corpus import Clip, Fault, Utterance, load_audio
+from voicefit.corpus import Clip, Fault, load_audio
 from voicefit.corpus.checks import CheckedCorpus
 from voicefit.corpus.checks.run import in_reading_order
 from voicefit.errors import some
@@ -29,24 +29,26 @@ class Rules:
 
     model: SpeechModel
 
-    def faults(self, utterance: Utterance) -> list[Fault]:
-        unknown = [
-            repr(character) for character in sorted(self.model.unknown_characters(utterance.text or ""))
-        ]
+    def faults(self, utterance: Clip) -> list[Fault]:
+        unknown = (
+            [repr(character) for character in sorted(self.model.unknown_characters(utterance.text))]
+            if utterance.text
+            else []
+        )
         message = f"The base cannot write {some(unknown, 10)}. Training adds what it needs."
         return [Fault("warning", "unknown-characters", message)] if unknown else []
 
 
-def named_language(rows: Sequence[Utterance]) -> str | None:
+def named_language(rows: Sequence[Clip]) -> str | None:
     named = Counter(row.language for row in rows if row.language)
     return max(named, key=named.__getitem__, default=None)
 
 
-def detected_language(model: SpeechModel, rows: Sequence[Utterance]) -> str | None:
-    sample = [row for row in rows if row.text and (row.duration_s or 0) <= model.max_clip_s]
+def detected_language(model: SpeechModel, rows: Sequence[Clip]) -> str | None:
+    sample = [row for row in rows if row.text and row.duration_s <= model.max_clip_s]
     sample = sample[:: max(1, len(sample) // _LANGUAGE_CLIPS)][:_LANGUAGE_CLIPS]
-    sample = [row for row in sample if not model.label_fault(row.text or "", None, row.duration_s or 0)]
-    return model.detect_language([Example(load_audio(r), r.text or "") for r in sample]) if sample else None
+    sample = [row for row in sample if not model.label_fault(row.label, None, row.duration_s)]
+    return model.detect_language([Example(load_audio(r), r.label) for r in sample]) if sample else None
 
 
 def in_language(corpus: CheckedCorpus, language: str | None, overrule: bool) -> CheckedCorpus:
@@ -59,7 +61,7 @@ def in_language(corpus: CheckedCorpus, language: str | None, overrule: bool) -> 
 def restyled(corpus: CheckedCorpus, style: Style) -> CheckedCorpus:
     """Its labelled rows, in the transcript style that the model is trained in."""
     rows = [row for row in corpus.utterances if row.text is not None]
-    texts = [row.text or "" for row in rows]
+    texts = [row.label for row in rows]
     plain = style == "auto" and lack_typography(texts)
     texts = restyle(texts, [row.language for row in rows], "sentence" if plain else style)
     return replace(corpus, utterances=tuple(replace(row, text=t) for row, t in zip(rows, texts, strict=True)))
@@ -71,18 +73,18 @@ def in_base_typography(data: RunData, base: SpeechModel, recipe: Recipe, progres
     if recipe.style != "auto" or not (rows and base.can_decode and can_punctuate(base)):
         return data
     model, texts = base.view(recipe.window), dict[str, str]()
-    rows.sort(key=lambda row: row.duration_s or 0)
+    rows.sort(key=lambda row: row.duration_s)
     with progress.task("Punctuating the labels") as update:
         while len(texts) < len(rows):
             size = max(1, int(_PUNCTUATED_AT_ONCE_S / model.computed_s(len(load_audio(rows[len(texts)])))))
             some_rows = rows[len(texts) : len(texts) + min(size, _MOST_PUNCTUATED)]
             examples = [
-                Example(audible(fit_within(load_audio(row), base.max_clip_s)), row.text or "", row.language)
+                Example(audible(fit_within(load_audio(row), base.max_clip_s)), row.label, row.language)
                 for row in some_rows
             ]
             for row, text in zip(some_rows, in_own_typography(model, examples), strict=True):
-                fits = not base.label_fault(text, row.language, row.duration_s or 0)
-                texts[row.id] = text if fits else row.text or ""
+                fits = not base.label_fault(text, row.language, row.duration_s)
+                texts[row.id] = text if fits else row.label
             update(len(texts), len(rows))
     labelled = tuple(replace(row, text=texts.get(row.id, row.text)) for row in data.train.utterances)
     note = "Those transcripts take their capitals and punctuation from the base. No word is changed."
@@ -91,11 +93,11 @@ def in_base_typography(data: RunData, base: SpeechModel, recipe: Recipe, progres
 
 def fitted(model: SpeechModel, corpus: CheckedCorpus) -> CheckedCorpus:
     """An over-long clip is shortened, or becomes spans. What still cannot fit becomes an error: nothing is cut."""
-    utterances, digests, faults = [], dict(corpus.digests), []
+    utterances, faults = list[Clip](), []
     for row in corpus.utterances:
-        duration_s = row.duration_s or 0
+        duration_s = row.duration_s
         if duration_s <= model.max_clip_s:
-            if reason := model.label_fault(row.text or "", row.language, duration_s):
+            if reason := model.label_fault(row.label, row.language, duration_s):
                 message = f"{row.id} cannot be trained on: {reason}. Correct the text, or divide the clip."
                 faults.append(Fault("error", "label-too-long", message, row.origin, row.id))
             else:
@@ -111,16 +113,15 @@ def fitted(model: SpeechModel, corpus: CheckedCorpus) -> CheckedCorpus:
             continue
         message = f"{fact} Training {how}."
         faults.append(Fault("warning", "clip-too-long", message, row.origin, row.id))
-        digests |= {
-            span.id: f"{digests[row.id]}:{span.offset_s}:{span.duration_s}"
+        utterances += (
+            span
+            if span.id == row.id
+            else replace(span, digest=f"{row.digest}:{span.offset_s}:{span.duration_s}")
             for span in spans
-            if span.id != row.id
-        }
-        utterances += (Clip.of(span, span.duration_s or 0, digests[span.id]) for span in spans)
+        )
     return replace(
         corpus,
         utterances=tuple(utterances),
-        digests=digests,
         faults=in_reading_order([*corpus.faults, *faults]),
         unusable_rows=corpus.unusable_rows + sum(fault.severity == "error" for fault in faults),
     )

@@ -18,7 +18,7 @@ from rapidfuzz.distance import Levenshtein
 from voicefit.audio.pauses import Piece, split_at_pauses
 from voicefit.audio.slow_speech import fit_within, join_slow_speech, shorten_pauses
 from voicefit.audio.vad import VOWEL_S, audible, voiced_s
-from voicefit.corpus import Utterance, load_audio, stream_utterance
+from voicefit.corpus import Clip, load_audio, stream_utterance
 from voicefit.models import DecodeOptions, Example, SpeechModel
 from voicefit.recognizer import Transcript
 from voicefit.recognizer.pieces import decode_pieces
@@ -41,12 +41,12 @@ class Mismatched(Unaligned):
     """The base understands the voice, and hears another text."""
 
 
-def fit_long_clip(model: SpeechModel, utterance: Utterance) -> tuple[list[Utterance], str]:
+def fit_long_clip(model: SpeechModel, utterance: Clip) -> tuple[list[Clip], str]:
     """The rows to train on, and what training does to the clip. `fit_within` makes any that is still long fit."""
     sound_s, longest_s = math.inf, model.max_clip_s
-    if (utterance.duration_s or 0) <= _LONGEST_WHOLE_S:
+    if utterance.duration_s <= _LONGEST_WHOLE_S:
         sound_s = shorten_pauses(Piece(0, load_audio(utterance))).duration_s
-    is_writable = not model.label_fault(utterance.text or "", utterance.language, min(sound_s, longest_s - 1))
+    is_writable = not model.label_fault(utterance.label, utterance.language, min(sound_s, longest_s - 1))
     if is_writable and sound_s <= longest_s:
         return [_with_language(model, utterance)], f"shortens its pauses, which leaves {sound_s:.1f} s"
     try:
@@ -60,18 +60,18 @@ def fit_long_clip(model: SpeechModel, utterance: Utterance) -> tuple[list[Uttera
     return spans, f"divides it, with its text, into {len(spans)} spans by forced alignment"
 
 
-def _with_language(model: SpeechModel, utterance: Utterance) -> Utterance:
+def _with_language(model: SpeechModel, utterance: Clip) -> Clip:
     if utterance.language:
         return utterance
-    example = Example(fit_within(load_audio(utterance), model.max_clip_s), utterance.text or "")
+    example = Example(fit_within(load_audio(utterance), model.max_clip_s), utterance.label)
     return replace(utterance, language=model.detect_language([example]))
 
 
-def divide(model: SpeechModel, utterance: Utterance) -> list[Utterance]:
+def divide(model: SpeechModel, utterance: Clip) -> list[Clip]:
     """Spans that tile the clip, whose texts in order are the clip's text."""
     if not model.can_decode:
         raise Unaligned("this base cannot transcribe yet")
-    text, language = utterance.text or "", utterance.language
+    text, language = utterance.label, utterance.language
     if model.unknown_characters(text):  # training adds them too
         model = model.view(model.window, model.vocabulary_for([text]))
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from voicefit.corpus import load_audio, read_corpus, require_clean
+from voicefit.corpus import Clip, load_audio, read_corpus, require_clean
 from voicefit.errors import VoicefitError
 from voicefit.models import DecodeOptions, SpeechModel
 from voicefit.progress import Progress, describe_duration
@@ -30,7 +30,7 @@ def with_replay(
         for row in part.utterances
         if (text := heard[row.id].text)
         and not heard[row.id].looped
-        and not base.label_fault(text, row.language, row.duration_s or 0)
+        and not base.label_fault(text, row.language, row.duration_s)
     ]
     if not rows:
         raise VoicefitError(
@@ -49,11 +49,10 @@ def with_replay(
 def _with_built_in(data: RunData, base: SpeechModel, recipe: Recipe) -> RunData:
     rows = []
     if defaults.replays_built_in(recipe, base.family, data.language):
-        rows = [
-            row
-            for row in require_clean(read_corpus(_BUILT_IN))
-            if not base.label_fault(row.text or "", row.language, row.duration_s or 0)
-        ]
+        # They come with the package, so their stated durations are true and their ids tell them apart.
+        stated = require_clean(read_corpus(_BUILT_IN))
+        clips = (Clip.of(row, row.duration_s, row.id) for row in stated if row.duration_s)
+        rows = [clip for clip in clips if not base.label_fault(clip.label, clip.language, clip.duration_s)]
     if not rows:
         if recipe.replay_share != Recipe().replay_share:
             raise VoicefitError(
@@ -61,7 +60,7 @@ def _with_built_in(data: RunData, base: SpeechModel, recipe: Recipe) -> RunData:
                 "Give --replay, or leave it out."
             )
         return data
-    replay = DataSet("replay", "replay", tuple(rows), {row.id: row.id for row in rows})
+    replay = DataSet("replay", "replay", tuple(rows))
     note = "Training also replays voicefit's synthetic general speech, so that the model forgets less."
     return replace(data, replay=replay, replay_is_synthetic=True, notes=(*data.notes, note))
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from voicefit.corpus import Clip, Corpus, Fault, read_corpus, write_manifest
+from voicefit.corpus import Clip, Corpus, Fault, ReadOptions, read_with, write_manifest
 from voicefit.corpus.read import read_unlabelled
 from voicefit.corpus.utterance import with_distinct_ids
 from voicefit.errors import VoicefitError
@@ -114,12 +114,9 @@ def select(
     for path in (out, report_of(out)):
         refuse_to_replace([path], overwrite)
         require_writable(path)
-    corpora, held_out = (
-        [read_corpus(path, columns, channel, encoding) for path in listed(p)] for p in (pool, test)
-    )
-    selected = select_from(
-        corpora, held_out, recipe, columns, channel, progress, Workers(workers, ray=ray), encoding
-    )
+    options = ReadOptions(columns, channel, encoding)
+    corpora, held_out = ([read_with(path, options) for path in listed(paths)] for paths in (pool, test))
+    selected = select_from(corpora, held_out, recipe, options, progress, Workers(workers, ray=ray))
     report = selected.report()
     write_manifest(out, selected.utterances)
     write_text(report_of(out), report)
@@ -130,21 +127,15 @@ def select_from(
     corpora: Sequence[Corpus],
     held_out: Sequence[Corpus],
     recipe: Recipe,
-    columns: Mapping[str, str] | None,
-    channel: int | None,
+    options: ReadOptions,
     progress: Progress,
     workers: Workers | None = None,
-    encoding: str | None = None,
 ) -> Selected:
     """No clip of the target is chosen, and no clip or speaker of the `held_out` corpora."""
     settings = recipe.select
     if not corpora:
         raise VoicefitError("There is nothing to choose from. Give at least one corpus.")
-    target = (
-        None
-        if settings.target is None
-        else read_unlabelled(Path(settings.target), columns, channel, encoding)
-    )
+    target = None if settings.target is None else read_unlabelled(Path(settings.target), options)
     rows = [row for corpus in corpora for row in corpus.utterances]
     if settings.where is not None and (
         "dur" not in settings.where.lower() or all(row.duration_s is not None for row in rows)

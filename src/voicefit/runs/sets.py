@@ -1,12 +1,11 @@
 """The sets of clips that a run uses."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Literal
 
-from voicefit.corpus import Fault, Utterance
+from voicefit.corpus import Clip, Fault
 from voicefit.corpus.utterance import Origin
 from voicefit.files import json_digest
 
@@ -17,23 +16,20 @@ Use = Literal["train", "dev", "test", "retain", "replay"]
 class DataSet:
     name: str  # safe as a file's name
     use: Use
-    utterances: tuple[Utterance, ...]
-    digests: Mapping[str, str]  # of each utterance's sound, by id
+    utterances: tuple[Clip, ...]
 
     @property
     def duration_s(self) -> float:
-        return sum(utterance.duration_s or 0 for utterance in self.utterances)
+        return sum(utterance.duration_s for utterance in self.utterances)
 
     @property
     def digest(self) -> str:
-        return json_digest(
-            [(u.id, self.digests[u.id], u.text, u.speaker, u.language) for u in self.utterances]
-        )
+        return json_digest([(u.id, u.digest, u.text, u.speaker, u.language) for u in self.utterances])
 
     @property
     def reference_digest(self) -> str:
         """Equal for sets whose scores can be paired. Not every base is told the language."""
-        return json_digest(sorted((u.id, self.digests[u.id], u.text, u.speaker) for u in self.utterances))
+        return json_digest(sorted((u.id, u.digest, u.text, u.speaker) for u in self.utterances))
 
 
 @dataclass(frozen=True)
@@ -57,6 +53,6 @@ class RunData:
 def random_part(whole: DataSet, most_s: float, seed: int) -> DataSet:
     """The start of one random order, so that a smaller part always lies within a larger."""
     order = sorted(whole.utterances, key=lambda row: json_digest([seed, row.id]))
-    count = bisect_right(list(accumulate(row.duration_s or 0 for row in order)), most_s)
+    count = bisect_right(list(accumulate(row.duration_s for row in order)), most_s)
     taken = {row.id for row in order[:count]}
     return replace(whole, utterances=tuple(row for row in whole.utterances if row.id in taken))

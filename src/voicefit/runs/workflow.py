@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from voicefit.adapted import read_adapter
+from voicefit.corpus import ReadOptions
 from voicefit.errors import VoicefitError
 from voicefit.files import Paths, json_digest, listed
 from voicefit.models import choose_compute, load_model
@@ -40,6 +41,7 @@ def adapt(
     recipe: Recipe | str | Path | None = None,
     columns: Mapping[str, str] | None = None,
     channel: int | None = None,
+    encoding: str | None = None,
     overwrite: bool = False,
     progress: Progress = SILENT,
     **settings: Any,
@@ -54,7 +56,8 @@ def adapt(
     paths = by_use(train, dev, test, retain, replay)
     if not paths["train"]:
         raise VoicefitError("There is nothing to train on. Give at least one corpus.")
-    corpora = read_corpora(paths, columns, channel)
+    options = ReadOptions(columns, channel, encoding)
+    corpora = read_corpora(paths, options)
     start = Start.of(chosen) if from_adapter is None else Start.continuing(chosen, Path(from_adapter))
     chosen = start.recipe
     directory, team = RunDirectory(Path(out), overwrite), Team.join(start.compute)
@@ -71,10 +74,10 @@ def adapt(
             pools = [corpus for use, corpus in corpora if use == "train"]
             others = corpora[len(pools) :]
             held_out = [corpus for use, corpus in others if use != "replay"]
-            selected = select_from(pools, held_out, chosen, columns, channel, progress)
+            selected = select_from(pools, held_out, chosen, options, progress)
             corpora = [*(("train", corpus) for corpus in selected.narrowed()), *others]
         progress.say(f"Loading {chosen.base}.")
-        base = start.load([u.text or "" for use, c in corpora if use == "train" for u in c.utterances])
+        base = start.load([u.text for use, c in corpora if use == "train" for u in c.utterances if u.text])
         if start.adapter is not None:
             read_adapter(base, start.adapter)  # is it for this base?
         data = prepare(corpora, base, chosen, progress)
@@ -138,7 +141,7 @@ def _follow(start: Start, directory: RunDirectory, team: Team) -> Run:
     if told is not None:
         data, precision, digest = told
         start = replace(start, compute=choose_compute(start.recipe.device, precision))
-        base = start.load([utterance.text or "" for utterance in data.train.utterances])
+        base = start.load([clip.label for clip in data.train.utterances])
         if not start.from_scratch and base.identity.digest != digest:
             raise VoicefitError(
                 f"{start.recipe.base} has other weights here than on the first machine. Copy them."

@@ -67,10 +67,10 @@ def gather(
                 sources[row.digest] = source
     own_rows = len(target.utterances) if target else 0
     pieces = [  # a long recording may hold several people, and its silences are nobody
-        Clip.of(span, span.duration_s or 0, digest)
+        span
         for row in rest.utterances
         if int(row.id) < own_rows
-        for span, digest in spoken_spans(row, row.digest, _PIECE_S, _LONGEST_TARGET_CLIP_S)
+        for span in spoken_spans(row, _PIECE_S, _LONGEST_TARGET_CLIP_S)
     ]
     if target and not pieces:
         raise VoicefitError(f"The target {target.path} holds no speech. Give some audio of your speakers.")

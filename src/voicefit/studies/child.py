@@ -53,7 +53,7 @@ def _score_base(data: Data, recipe: Recipe, out: Path) -> None:
     start = Start.of(Recipe(base=recipe.base, device=recipe.device, precision=recipe.precision))
     if start.from_scratch or not (base := start.load()).can_decode:
         raise VoicefitError(f"{recipe.base} writes no text until it is trained.")
-    corpora = read_corpora(by_use(data.train, data.dev, data.test, data.retain), data.columns, data.channel)
+    corpora = read_corpora(by_use(data.train, data.dev, data.test, data.retain), data.options)
     sets = prepare(corpora, base, recipe, _Logged()).held_out
     for each in sets:
         write_manifest(out / "data" / f"{each.name}.jsonl", each.utterances)

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from voicefit.corpus import Corpus, read_corpus, require_clean
+from voicefit.corpus import Corpus, read_with, require_clean
 from voicefit.corpus.read import read_unlabelled
 from voicefit.files import file_digest, json_digest
 from voicefit.recipe import Recipe
@@ -46,9 +46,9 @@ class Fingerprints:
         target, models = recipe.select.target, (recipe.base, recipe.select.embedding)
         if (asked := repr((data, target, models, recipe.skip_bad_rows))) not in self._known:
             groups = (data.train, [data.dev] if data.dev else [], data.test, data.retain)
-            corpora = [[read_corpus(path, data.columns, data.channel) for path in group] for group in groups]
+            corpora = [[read_with(path, data.options) for path in group] for group in groups]
             for group in (data.replay, [target] if target else []):
-                corpora.append([read_unlabelled(Path(path), data.columns, data.channel) for path in group])
+                corpora.append([read_unlabelled(Path(path), data.options) for path in group])
             rows = [[self._rows(corpus, recipe.skip_bad_rows) for corpus in group] for group in corpora]
             self._known[asked] = json_digest([rows, list(map(self._model, models))])
         return self._known[asked]

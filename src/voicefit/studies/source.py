@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from voicefit.corpus import DEMO_CORPUS
+from voicefit.corpus import DEMO_CORPUS, ReadOptions
 from voicefit.errors import VoicefitError, unknown
 from voicefit.files import read_text
 from voicefit.recipe.loading import PRESETS, flat_settings, parse_toml
@@ -35,6 +35,11 @@ class Data(Settings):
     replay: Texts = ()
     columns: dict[str, str] | None = None
     channel: int | None = Field(default=None, ge=0)
+    encoding: str | None = None
+
+    @property
+    def options(self) -> ReadOptions:
+        return ReadOptions(self.columns, self.channel, self.encoding)
 
 
 class Search(Settings):

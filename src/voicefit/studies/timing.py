@@ -12,7 +12,7 @@ import psutil
 
 from voicefit.adapted import fresh_adapter
 from voicefit.audio import SAMPLE_RATE
-from voicefit.corpus import Utterance, load_audio, read_corpus, with_duration
+from voicefit.corpus import Utterance, load_audio, read_with, with_duration
 from voicefit.errors import VoicefitError
 from voicefit.files import write_json
 from voicefit.models import DecodeOptions, Example, SpeechModel
@@ -85,7 +85,7 @@ class Timer:
 
     def _size(self, paths: Sequence[str], data: Data) -> _Size:
         def measure() -> _Size:
-            rows = [row for path in paths for row in read_corpus(path, data.columns, data.channel).utterances]
+            rows = [row for path in paths for row in read_with(path, data.options).utterances]
             if not rows:
                 raise VoicefitError(f"{paths[0]} has no usable clip. `voicefit check` says why.")
             return _Size(len(rows), [with_duration(row) for row in rows[:: -(-len(rows) // _MEASURED_CLIPS)]])

@@ -10,7 +10,7 @@ from voicefit.audio import SAMPLE_RATE, Samples
 from voicefit.audio.augment import Augmentation, add_noise, augment, spec_mask
 from voicefit.audio.slow_speech import fit_within
 from voicefit.audio.vad import audible
-from voicefit.corpus import Utterance, load_audio
+from voicefit.corpus import Clip, load_audio
 from voicefit.models import Example, SpeechModel
 from voicefit.recipe import Recipe, defaults
 from voicefit.text import join_texts
@@ -29,11 +29,11 @@ _REPLAY_JOIN_CHANCE = 0.5
 class Batches:
     def __init__(
         self,
-        utterances: Sequence[Utterance],
+        utterances: Sequence[Clip],
         model: SpeechModel,
         recipe: Recipe,
         epochs: int,
-        replayed: Sequence[Utterance] = (),
+        replayed: Sequence[Clip] = (),
         replay_is_synthetic: bool = False,
     ) -> None:
         self._replay_is_synthetic = replay_is_synthetic
@@ -97,7 +97,7 @@ class Batches:
 
     def _example(self, index: int) -> Example:
         utterance = self._utterances[index]
-        return Example(self._samples(index), utterance.text or "", utterance.language)
+        return Example(self._samples(index), utterance.label, utterance.language)
 
     def _mask(self, seed: int, bins: int, frames: int) -> np.typing.NDArray[np.bool_]:
         return spec_mask(bins, frames, self._recipe.augment, np.random.default_rng(seed))

@@ -3,7 +3,6 @@
 import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -53,7 +52,6 @@ class CheckedCorpus:
     path: Path
     role: Role
     utterances: tuple[Clip, ...]  # those with no error, in the order read
-    digests: Mapping[str, str]  # of each one's decoded audio, by id
     faults: tuple[Fault, ...]  # by file and row, the reader's among them
     unusable_rows: int
 

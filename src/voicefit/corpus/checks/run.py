@@ -39,7 +39,6 @@ def _finished(check: CorpusCheck) -> CheckedCorpus:
         check.path,
         check.role,
         utterances=tuple(usable),
-        digests={clip.id: clip.digest for clip in usable},
         faults=in_reading_order(faults),
         unusable_rows=len(unread) + len(check.rows) - len(usable),
     )
