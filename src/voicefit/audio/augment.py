@@ -51,7 +51,7 @@ class Augmentation(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    speed: Share = 0.0
+    speed: Share | None = None  # None, here and for `spec`: the model family's default
     speed_factor: Annotated[Range, _within(0.5, 2)] = (0.9, 1.1)
     pitch: Share = 0.0
     pitch_semitones: Annotated[Range, _within(-12, 12)] = (-2.0, 2.0)
@@ -63,7 +63,7 @@ class Augmentation(BaseModel):
     noise_snr_db: Annotated[Range, _within(-10, 60)] = (10.0, 30.0)
     telephone: Share = 0.0
     telephone_band_hz: Annotated[Range, _within(0, 8000)] = TELEPHONE_BAND_HZ
-    spec: Share = 0.0
+    spec: Share | None = None
     spec_time_share: Annotated[float, Field(ge=0, le=0.5)] = 0.2  # the most of a clip's frames that is masked
     spec_band_share: Annotated[float, Field(ge=0, le=0.5)] = 0.3  # the same, of its frequency bins
 
@@ -111,5 +111,5 @@ def _hide_rows(mask: NDArray[np.bool_], most: int, stripes: int, rng: np.random.
         mask[start : start + width] = True
 
 
-def _drawn(chance: float, rng: np.random.Generator) -> bool:
-    return chance > 0 and rng.random() < chance
+def _drawn(chance: float | None, rng: np.random.Generator) -> bool:
+    return chance is not None and chance > 0 and rng.random() < chance

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+from voicefit.audio.augment import Augmentation
 from voicefit.errors import VoicefitError, unknown
 from voicefit.recipe.settings import Parts, Recipe, Settings, Targets
 
@@ -46,11 +47,13 @@ class FamilyDefaults:
     epochs: int = 5
     fewest_steps: int = 120  # a small corpus takes more passes, so that it still gets enough steps to learn
     most_epochs: int = 20
+    speed_chance: float = 0.0  # of `augment.speed` and `augment.spec`
+    spec_chance: float = 0.0
     replays: bool = False  # the built-in English speech; only where that has been measured to help
 
 
 FAMILIES = {
-    "whisper": FamilyDefaults(replays=True),
+    "whisper": FamilyDefaults(speed_chance=0.5, spec_chance=0.8, replays=True),
     "qwen3-asr": FamilyDefaults(0.3, epochs=3, fewest_steps=80),  # not tuned on real weights
     "wav2vec2": FamilyDefaults(epochs=2),
     "parakeet": FamilyDefaults(rate_scale=0.3, epochs=2),
@@ -110,6 +113,11 @@ def resolve(recipe: Recipe, has_decoder: bool = True) -> Plan:
 
 def learning_rate(recipe: Recipe, plan: Plan, family: str) -> float:
     return recipe.learning_rate or METHODS[plan.method].learning_rate * FAMILIES[family].rate_scale
+
+
+def augmentation(recipe: Recipe, family: str) -> Augmentation:
+    usual = {"speed": FAMILIES[family].speed_chance, "spec": FAMILIES[family].spec_chance}
+    return Augmentation.model_validate(usual | recipe.augment.model_dump(exclude_none=True))
 
 
 def replays_built_in(recipe: Recipe, family: str, language: str | None) -> bool:

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from voicefit.errors import VoicefitError, some
 from voicefit.files import PARTIAL, read_text, write_json, writing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "run.json"
 TRANSCRIPT_CACHE = "base-transcripts.sqlite"
 TRANSCRIPT_CACHE_VARIABLE = "VOICEFIT_TRANSCRIPT_CACHE"  # names a folder for it that runs share
@@ -61,7 +61,7 @@ class RunDirectory:
         if self._overwrite or not (self.path / RECORD).exists():
             return None
         record = read_run(self.path / RECORD)
-        if any(record.get(key) != value for key, value in same.items()):
+        if any(_migrated(record).get(key) != value for key, value in same.items()):
             raise VoicefitError(f"{self.path} holds a finished run with other data or settings. {_ASK}")
         return record
 
@@ -139,6 +139,15 @@ def read_run(path: Path) -> dict[str, Any]:
         return dict(json.loads(read_text(path)))
     except (ValueError, TypeError) as error:
         raise VoicefitError(f"{path} is damaged. Choose another --out, or delete that run.") from error
+
+
+def _migrated(record: dict[str, Any]) -> dict[str, Any]:
+    """In format 1, a recipe had 0 for these two chances where it now leaves them to the family."""
+    if record.get("format_version") != 1 or "recipe" not in record:
+        return record
+    augment = record["recipe"]["augment"]
+    unset = {key: augment[key] or None for key in ("speed", "spec")}
+    return record | {"recipe": record["recipe"] | {"augment": augment | unset}}
 
 
 def _remove(path: Path) -> None:

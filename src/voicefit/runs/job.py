@@ -271,6 +271,7 @@ class Job:
         shape = plan.model_dump(include={"method", *defaults.METHODS[plan.method].settable})
         found = {"learning_rate": self.learning_rate, "epochs": self.epochs, "language": self.data.language}
         values = self.recipe.model_dump(mode="json") | shape | found | {"strength": self.strength}
+        values["augment"] = defaults.augmentation(self.recipe, self.start.family).model_dump(mode="json")
         if self.data.replay is None:
             values["replay_share"] = 0
         if self.recipe.select.budget is None:

@@ -82,13 +82,14 @@ def adapt(
             read_adapter(base, start.adapter)  # is it for this base?
         data = prepare(corpora, base, chosen, progress)
         job = Job(start, data, directory, progress, team)
-        identity = partial(_identity, start, base.identity.digest, data, asked)
-        if (record := directory.finished()) and directory.finished(identity=identity(record["settings"])):
+        identity = partial(_identity, start, base.identity.digest, data)
+        if record := directory.finished():
+            directory.finished(identity=identity(record["recipe"], record["settings"]))
             _require_whole(Run(Path(out), record), start)
             progress.say(f"This run is already finished in {out}, and is left as it is.")
             team.from_leader(None)
         else:
-            directory.begin(json_digest([identity(job.settings), metadata.version("voicefit")]))
+            directory.begin(json_digest([identity(asked, job.settings), metadata.version("voicefit")]))
             job.data = with_replay(data, base, chosen, job.epochs, progress, directory.work)
             job.data = in_base_typography(job.data, base, chosen, progress)
             team.from_leader((job.data, start.compute.precision, base.identity.digest))
@@ -99,7 +100,9 @@ def adapt(
             history = job.train(adapted)
             del adapted
             gc.collect()
-            directory.finish({"identity": identity(job.settings), "recipe": asked, **job.conclude(history)})
+            directory.finish(
+                {"identity": identity(asked, job.settings), "recipe": asked, **job.conclude(history)}
+            )
         return Run(Path(out), team.from_leader(RunDirectory(Path(out), overwrite=False).finished() or {}))
 
 
@@ -113,7 +116,7 @@ def by_use(
 def _identity(
     start: Start, weights: str, data: RunData, asked: Mapping[str, Any], settings: Mapping[str, Any]
 ) -> str:
-    """Of all that a run was made from. `settings` are its own, since defaults change between releases."""
+    """Of all that a run was made from. A finished run gives its own settings, since defaults change between releases."""
     resolved = [
         start.plan.model_dump(),
         settings["learning_rate"],

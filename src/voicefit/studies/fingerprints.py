@@ -11,7 +11,7 @@ from voicefit.corpus import Corpus, read_with, require_clean
 from voicefit.corpus.read import read_unlabelled
 from voicefit.files import file_digest, json_digest
 from voicefit.recipe import Recipe
-from voicefit.recipe.defaults import FAMILIES, learning_rate, resolve
+from voicefit.recipe.defaults import FAMILIES, augmentation, learning_rate, resolve
 from voicefit.recipe.loading import flat_settings
 from voicefit.studies.source import Data
 
@@ -26,6 +26,7 @@ def settings_in_full(recipe: Recipe) -> dict[str, Any]:
             learning_rate(recipe, plan, name),
             recipe.strength or "chosen",
             usual.replays,
+            augmentation(recipe, name).model_dump(mode="json"),
             recipe.epochs or [usual.epochs, usual.fewest_steps, usual.most_epochs],
         ]
         for name, usual in FAMILIES.items()

@@ -37,6 +37,7 @@ class Batches:
         replay_is_synthetic: bool = False,
     ) -> None:
         self._replay_is_synthetic = replay_is_synthetic
+        self._augmentation = defaults.augmentation(recipe, model.family)
         self._utterances, self._model, self._recipe = [*utterances, *replayed], model, recipe
         self._durations_s = np.array([utterance.duration_s for utterance in utterances], float)
         self.steps_per_epoch = defaults.steps_per_epoch(recipe, len(utterances))
@@ -64,13 +65,13 @@ class Batches:
         examples = []
         for index in rng.permutation(self.indices(step)):
             plain = self._example(index)
-            changed = replace(plain, samples=augment(plain.samples, recipe.augment, rng, most))
+            changed = replace(plain, samples=augment(plain.samples, self._augmentation, rng, most))
             examples.append(changed if self._fits(changed) else plain)
         if rng.random() < recipe.join:
             examples = self._joined(examples, rng)
         if recipe.noise_clips and rng.random() < _NOISE_CHANCE:
             examples.append(replace(examples[0], samples=_noise(len(examples[0].samples), rng), text=""))
-        if recipe.augment.spec:
+        if self._augmentation.spec:
             seeds = rng.integers(2**32, size=len(examples))
             examples = [replace(e, mask=partial(self._mask, s)) for e, s in zip(examples, seeds, strict=True)]
         return examples
@@ -100,7 +101,7 @@ class Batches:
         return Example(self._samples(index), utterance.label, utterance.language)
 
     def _mask(self, seed: int, bins: int, frames: int) -> np.typing.NDArray[np.bool_]:
-        return spec_mask(bins, frames, self._recipe.augment, np.random.default_rng(seed))
+        return spec_mask(bins, frames, self._augmentation, np.random.default_rng(seed))
 
     def _shuffled(self, epoch: int) -> list[list[int]]:
         rng, size = np.random.default_rng([self._recipe.seed, 0, epoch]), self._recipe.batch_size
