@@ -1,6 +1,6 @@
 """Decoding speed beside faster-whisper in int8: `python benchmarks/decoding.py ADAPTER [clips] [request] [hour]`.
 
-The peer runs the same adapter, exported, with a greedy search, a known language and no retries. It is tried in
+The peer runs the same adapter, exported, with a known language and no retries. Both search greedily. It runs in
 each of its modes, and its fastest counts. Both sides are warm, have every core, and are charged for decoding
 the audio. voicefit's request goes through a real server, and the peer's is a call within the process.
 """
@@ -91,7 +91,7 @@ def with_ratio(own: dict[str, float], modes: dict[str, dict[str, float]]) -> dic
 def clips(arguments: argparse.Namespace, peer: Peer, rows: list[Utterance]) -> dict[str, Any]:
     recognizer, said = Recognizer(adapter=arguments.adapter), [row.text or "" for row in rows]
     recognizer.transcribe_all(rows[:4])
-    own = scored(lambda: [each.text for each in recognizer.transcribe_all(rows)], said)
+    own = scored(lambda: [each.text for each in recognizer.transcribe_all(rows, beam_size=1)], said)
     modes = {}
     for mode in (peer.in_turn, peer.side_by_side, peer.batched):
         mode(rows[:CORES])
@@ -104,7 +104,7 @@ def request(arguments: argparse.Namespace, peer: Peer, rows: list[Utterance]) ->
     own, other = [], []
     with tempfile.TemporaryDirectory() as store:
         Library(Path(store)).add("speaker", arguments.adapter)
-        with serving(read_card(arguments.adapter).base.name, Path(store), []) as (client, _):
+        with serving(read_card(arguments.adapter).base.name, Path(store), ["--beam-size", "1"]) as (client, _):
             for sound in (row.audio.read_bytes() for row in rows[: arguments.requests + 1]):
                 form = {"data": {"model": "speaker"}, "files": {"file": ("clip", sound)}}
                 own.append(
@@ -128,7 +128,7 @@ def hour(arguments: argparse.Namespace, peer: Peer, rows: list[Utterance]) -> di
         path, recognizer = Path(folder) / "long.wav", Recognizer(adapter=arguments.adapter)
         said = [join_texts(row.text or "" for row, _, _ in join_clips(arguments.data, arguments.hours, path))]
         recognizer.transcribe_all(rows[:4])
-        own = scored(lambda: [recognizer.transcribe(path).text], said)
+        own = scored(lambda: [recognizer.transcribe(path, beam_size=1).text], said)
         alone = {"vad_filter": True, "condition_on_previous_text": False}
         modes = {
             "batched": scored(lambda: ["".join(each.text for each in peer.in_batches(str(path)))], said),

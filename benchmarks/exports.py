@@ -1,7 +1,7 @@
 """An export's accuracy in its own runtime: `python benchmarks/exports.py ADAPTER CORPUS --to ctranslate2|onnx`.
 
 faster-whisper is called with its default options, and ONNX Runtime through the exported `transcribe.py`.
-voicefit is called with its own defaults, and again with faster-whisper's beam if asked.
+voicefit searches greedily, as the ONNX runner does, and again with faster-whisper's beam if asked.
 """
 
 import argparse

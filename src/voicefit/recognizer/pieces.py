@@ -33,14 +33,17 @@ _NEW_LETTERS_PER_S = 4.0  # of a gap; the slowest speech has more
 
 def decode_pieces(model: SpeechModel, pieces: Sequence[Piece], options: DecodeOptions) -> list[list[Segment]]:
     """The segments of each piece. One that gives no text gives a segment that says why."""
-    heard = [piece for piece in pieces if not piece.is_steady]
-    timed = options.word_times or any(_may_skip(model, piece) for piece in heard)
-    decoded = iter(
-        model.decode([audible(piece.samples) for piece in heard], replace(options, word_times=timed))
-    )
+    groups: dict[bool, list[int]] = {}  # by whether their words are timed, which takes a pass of its own
+    for index, piece in enumerate(pieces):
+        if not piece.is_steady:
+            groups.setdefault(options.word_times or _may_skip(model, piece), []).append(index)
+    decoded: dict[int, Decoded] = {}
+    for timed, indices in groups.items():
+        clips = [audible(pieces[index].samples) for index in indices]
+        decoded.update(zip(indices, model.decode(clips, replace(options, word_times=timed)), strict=True))
     return [
-        [dropped(piece, "silence")] if piece.is_steady else _checked(model, piece, next(decoded), options)
-        for piece in pieces
+        _checked(model, piece, decoded[index], options) if index in decoded else [dropped(piece, "silence")]
+        for index, piece in enumerate(pieces)
     ]
 
 
