@@ -104,7 +104,10 @@ def request(arguments: argparse.Namespace, peer: Peer, rows: list[Utterance]) ->
     own, other = [], []
     with tempfile.TemporaryDirectory() as store:
         Library(Path(store)).add("speaker", arguments.adapter)
-        with serving(read_card(arguments.adapter).base.name, Path(store), ["--beam-size", "1"]) as (client, _):
+        with serving(read_card(arguments.adapter).base.name, Path(store), ["--beam-size", "1"]) as (
+            client,
+            _,
+        ):
             for sound in (row.audio.read_bytes() for row in rows[: arguments.requests + 1]):
                 form = {"data": {"model": "speaker"}, "files": {"file": ("clip", sound)}}
                 own.append(

@@ -6,8 +6,8 @@ import wave
 import numpy as np
 
 from voicefit.audio import SAMPLE_RATE, Samples
-from voicefit.audio.activity import is_steady
 from voicefit.audio.samples import join
+from voicefit.audio.vad import is_steady
 from voicefit.corpus.checks.rows import DOUBTFUL_LETTERS_PER_S, QUIET_PEAK
 from voicefit.errors import VoicefitError
 
