@@ -6,6 +6,7 @@ import tiny
 from tiny.adapters import base_at
 from tiny.corpus import write_corpus, write_rows, write_wav
 
+from voicefit.corpus import ReadOptions
 from voicefit.models import Decoded
 from voicefit.models.whisper import Whisper
 from voicefit.progress import SILENT
@@ -29,7 +30,7 @@ def prepared(tiny_base, tmp_path, monkeypatch):
             write_corpus(tmp_path, name, clips=2, seed=seed) for seed, name in enumerate(("dev", "test"), 7)
         )
         base, recipe = base_at(tiny_base()), load_recipe(None, {"noise_clips": False})
-        data = prepare(read_corpora(by_use(train, dev, test, None), None, None), base, recipe, SILENT)
+        data = prepare(read_corpora(by_use(train, dev, test, None), ReadOptions()), base, recipe, SILENT)
         return data, Batches(data.train.utterances, base, recipe, 1).examples(0)
 
     return prepare_
