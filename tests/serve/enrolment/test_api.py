@@ -157,6 +157,13 @@ def test_a_take_that_says_something_else_is_queried_and_kept(first, monkeypatch)
     assert (corrected["mismatch"], corrected["queried"], corrected["at"]) == (0, False, far["at"])
 
 
+def test_a_damaged_recording_is_queried_and_holds_up_no_other_check(first, monkeypatch):
+    hear_as(monkeypatch, [SENTENCES[1]])
+    damaged, _ = first.read(SENTENCES[:2]).takes
+    (first.folder / "audio" / f"{damaged['id']}.wav").write_bytes(b"")
+    assert [take["queried"] for take in first.ok("POST", "/checks")["data"]] == [True, False]
+
+
 def test_a_voice_that_is_never_understood_is_not_queried_for_ever(first, monkeypatch):
     hear_as(monkeypatch, ["Zzz."])
     queried = []

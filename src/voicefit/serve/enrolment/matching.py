@@ -7,6 +7,7 @@ from typing import Any
 from rapidfuzz.distance import Levenshtein
 
 from voicefit.audio import Samples, read_audio
+from voicefit.errors import VoicefitError
 from voicefit.recognizer import Transcript
 from voicefit.recognizer.options import checked_options
 from voicefit.serve.engine import Engine
@@ -61,7 +62,11 @@ def check(speaker: Speaker, takes: Sequence[Take], engine: Engine) -> bool:
         with speaker.held():
             if all(each.id != take.id for each in speaker.takes):
                 continue
-            samples = read_audio(speaker.audio(take.id))
+            try:
+                samples = read_audio(speaker.audio(take.id))
+            except VoicefitError:  # a damaged file says nothing, which puts it first in the table
+                heard[take.id] = {"heard": ""}
+                continue
         heard[take.id] = {"heard": _transcribe(engine, voice, speaker, samples)}
     if heard:
         speaker.amend(heard)

@@ -90,6 +90,7 @@ export function typeInto(field, samples) {
     ...[".,?!'-_", "01234/", "56789*"].map((signs) => keys(signs, ...[...signs].map((each) => letter(each)))),
   );
   const dialog = openDialog("Type with your switch", typed, ...rows);
+  if (!field.selectionEnd) field.setSelectionRange(field.value.length, field.value.length); // it is untouched
   read();
   draw();
   rows[0].focus();

@@ -271,6 +271,7 @@ export function peopleScreen(feed, open) {
   feed.watch(({ data }) => {
     title.textContent = data.length ? `Enrolled: ${data.length}` : "Nobody is enrolled yet";
     list.show(data);
+    if (feed.trouble) return; // the list may be older than a link that is shown
     const names = new Set(data.map((person) => person.name));
     links.keepOnly(names);
     forgetDrafts((draft) => !names.has(draft.name));
