@@ -85,12 +85,11 @@ class Visitor:
     def press(self, name):
         self.reach(self.control(name))
         self.rested()
-        self.page.keyboard.press("Enter")
+        self.control(name).press("Enter")  # even if a late reply has moved the focus since
 
     def type(self, label, text):
         self.reach(self.field(label))
-        self.page.keyboard.press("Control+a")
-        self.page.keyboard.insert_text(text)
+        self.field(label).fill(text)
 
     def switch(self, *names):
         assert self.page.evaluate(PRESS_WHEN_FRAMED, list(names)) == [], "these were never framed"

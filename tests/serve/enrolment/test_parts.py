@@ -20,7 +20,7 @@ from voicefit.serve.enrolment.held_out import (
 )
 from voicefit.serve.enrolment.prompts import STARTER, read_prompts
 from voicefit.serve.enrolment.records import SplitAssignment, Take
-from voicefit.serve.enrolment.sound import require_speech, without_long_pauses
+from voicefit.serve.enrolment.sound import require_speech
 
 NO_HISTORY = History(SplitAssignment(), b"secret")
 
@@ -80,14 +80,9 @@ def test_a_take_with_no_speech_is_refused(samples, message):
         require_speech(samples, "Hello")
 
 
-def test_real_speech_passes_however_quiet_and_keeps_its_words_when_pauses_go(data):
+def test_real_speech_passes_however_quiet(data):
     for row in read_corpus(data / "speechocean762" / "children-test.jsonl").utterances[::80]:
-        speech = load_audio(row) * np.float32(0.1)
-        require_speech(speech * np.float32(0.3), row.text)
-        padded = np.concatenate([hiss(12), speech, hiss(25)])
-        shortened = without_long_pauses(padded)
-        assert len(shortened) <= len(speech) + 4 * SAMPLE_RATE
-        assert speech.tobytes() in shortened.tobytes()
+        require_speech(load_audio(row) * np.float32(0.03), row.text)
 
 
 def test_a_correction_is_learnt_unless_the_test_needs_its_sentence():

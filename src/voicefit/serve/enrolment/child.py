@@ -14,8 +14,7 @@ from typing import Literal
 
 import voicefit
 from voicefit import scoring
-from voicefit.audio import SAMPLE_RATE, read_audio
-from voicefit.files import read_json_lines, write_bytes, write_json_lines, write_text
+from voicefit.files import write_text
 from voicefit.progress import Progress, Update
 from voicefit.recipe import Recipe
 from voicefit.scoring import ScoredUtterance, score
@@ -30,10 +29,8 @@ from voicefit.serve.enrolment.records import (
     now,
     write_record,
 )
-from voicefit.serve.enrolment.sound import as_wav, without_long_pauses
 from voicefit.workers import child_job
 
-_LONG_S = 30.0
 _REPORT_EVERY_S = 1.0
 _REASONS = {
     "clip-too-long": "It is very long, and its words could not be divided into shorter parts. "
@@ -85,7 +82,7 @@ def train(job: TrainingJob, spec: JobSpec) -> Result:
     start, in_use = (job.store / path if path else None for path in (spec.start, spec.in_use))
     rival = adapter_digest(in_use) if in_use else None
     run = voicefit.adapt(
-        _shortened(job),
+        job.train,
         job.run,
         dev=job.dev,
         test=job.test,
@@ -135,22 +132,6 @@ def summarised(paired: scoring.Comparison, against: Literal["base", "adapter"]) 
             for old, new in pairs
         ),
     )
-
-
-def _shortened(job: TrainingJob) -> Path:
-    """The training manifest, with the long pauses taken out of copies of the long takes."""
-    rows = read_json_lines(job.train)
-    for row in rows:
-        if row["duration"] > _LONG_S:
-            samples = without_long_pauses(read_audio(job.folder / row["audio_filepath"]))
-            if len(samples):
-                row |= {
-                    "audio_filepath": f"audio/{row['id']}.short.wav",
-                    "duration": len(samples) / SAMPLE_RATE,
-                }
-                write_bytes(job.folder / row["audio_filepath"], as_wav(samples))
-    write_json_lines(job.folder / "recordings.jsonl", rows)
-    return job.folder / "recordings.jsonl"
 
 
 def _hypothesis(utterance: ScoredUtterance) -> Hypothesis:

@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 class Import:
     """One person's latest import. It is only in memory: a restart ends it, and repeating it adds the rest."""
 
-    stage: str = "uploading"  # then "adding", then "done"
+    stage: str = "uploading"  # then "adding" and "done", or "refused"
     total: int = 0  # rows
     added: int = 0
     already: int = 0  # their sound was there before
@@ -99,7 +99,7 @@ class Importer:
                 found = read_with(path, options)
                 rows = _rows_of(found.utterances, source_speaker)
             except VoicefitError as error:
-                self.discard(speaker)
+                current.stage = "refused"  # the files stay, so that another request can name what to read
                 raise ApiError(400, _without(folder, str(error)), "bad_corpus") from error
             warnings = summarised(fault for fault in found.faults if fault.severity == "warning")
             current.reasons += (_without(folder, line) for line in warnings)

@@ -6,7 +6,6 @@ import wave
 import numpy as np
 
 from voicefit.audio import SAMPLE_RATE, Samples
-from voicefit.audio.samples import join
 from voicefit.audio.vad import is_steady
 from voicefit.corpus.checks.rows import DOUBTFUL_LETTERS_PER_S, QUIET_PEAK
 from voicefit.errors import VoicefitError
@@ -30,19 +29,6 @@ def require_speech(samples: Samples, text: str) -> None:
         raise VoicefitError(
             "No voice can be heard in that recording. Check that the microphone is on and near, and record it again."
         )
-
-
-def without_long_pauses(samples: Samples) -> Samples:
-    """Leaves out each second that is silence, hiss or hum together with the second on either side of it.
-
-    Reaching the Stop button can take longer than the sentence, and a base trains on 30 s at most.
-    """
-    second = SAMPLE_RATE
-    return join(
-        samples[start : start + second]
-        for start in range(0, len(samples), second)
-        if not is_steady(samples[max(0, start - second) : start + 2 * second])
-    )
 
 
 def as_wav(samples: Samples) -> bytes:

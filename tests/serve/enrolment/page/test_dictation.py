@@ -99,6 +99,7 @@ def test_each_correction_holds_its_own_take_and_the_text_can_be_taken_away(visit
     page.evaluate(VOICES + "null")
     dictate("Ring shiv on today.")
     dictate("By milk.")
+    visitor.sees("Check th")  # a random model's text is always flagged
     visitor.press("Copy text")
     visitor.sees("Copied.")
     assert page.evaluate("navigator.clipboard.readText()") == "Ring shiv on today. By milk."

@@ -74,7 +74,7 @@ def test_the_operator_sets_a_person_up_and_mends_their_recordings(
     page, person = visitor.page, Person.enrol(http, store, "Yan", consent=False)
     (corpus := tmp_path / "corpus").mkdir()
     for seed, text in enumerate(SENTENCES[:3]):
-        (corpus / f"{seed}.wav").write_bytes(sound(seed, 20 if seed == 1 else 1))
+        (corpus / f"{seed}.wav").write_bytes(sound(seed, 150 if seed == 1 else 1))
         (corpus / f"{seed}.txt").write_text(text)
     (corpus / "untranscribed.wav").write_bytes(sound(9))
     hear_as(monkeypatch, [SENTENCES[0], "Please shut the door.", "A red bust."])
@@ -91,9 +91,13 @@ def test_the_operator_sets_a_person_up_and_mends_their_recordings(
     visitor.type("One on each line", "Een.\nTwee.")
     visitor.press("Save the sentences")
     visitor.sees("Saved: 2 sentences")
+    visitor.type("Speaker to take", "nobody")
     with page.expect_file_chooser() as chooser:
         visitor.press("Choose a folder and import it")
     chooser.value.set_files(corpus)
+    visitor.sees("has no speaker 'nobody'")
+    visitor.field("Speaker to take").clear()
+    visitor.press("Try again with the same files")
     visitor.sees("Imported 3 recordings. 1 could not be used")
     visitor.audit("set-up")
     assert (person.state["prompt"], person.state["consent"]["by"]) == (

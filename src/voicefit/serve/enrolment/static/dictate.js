@@ -28,6 +28,13 @@ const SAVED = {
   unused:
     "Saved with its sound. It holds a sentence that is kept for testing, so the next training will not learn it.",
 };
+// By the flags of a transcription, the gravest first.
+const DOUBTS = {
+  dropped: "(Some of the sound gave no words. Check that nothing is missing.)",
+  gap: "(Check that no words are missing.)",
+  loop: "(The recogniser got stuck here. Check these words.)",
+  doubtful: "(The recogniser was unsure. Check these words.)",
+};
 const UNSTORED =
   "This browser will not store your dictation, so it is lost if the page closes. Copy or save it.";
 
@@ -83,7 +90,7 @@ export function dictateScreen(feed, link) {
   const recorder = recordControl({
     label: "Speak",
     working: "Speak",
-    hint: aside("Speak for as long as you like, then press Stop. Your words are added at the cursor."),
+    hint: aside("Take your time, then press Stop. Your words go in at the cursor."),
     onPart(part, number) {
       recording ??= draft.beginTake();
       draft.keepPart(recording, part, number);
@@ -114,11 +121,15 @@ export function dictateScreen(feed, link) {
     async function request() {
       const { model, language } = await feed.refresh(options);
       const body = upload(await draft.sound(id), { model, language });
-      const heard = (await feed.call("POST", "/v1/audio/transcriptions", body, options)).text.trim();
+      const reply = await feed.call("POST", "/v1/audio/transcriptions", body, options);
+      const heard = reply.text.trim();
+      const doubt = Object.keys(DOUBTS).find((flag) => reply.flags?.includes(flag));
       requests.delete(id);
       if (!draft.write(id, heard, text.selectionEnd)) return;
       if (heard) toCursor();
-      news.tell(heard ? `Added: ${heard}` : "No words were heard. Your text is as it was.");
+      news.tell(
+        heard ? `Added: ${heard} ${DOUBTS[doubt] ?? ""}` : "No words were heard. Your text is as it was.",
+      );
     }
     queue = queue.then(request).catch((error) => fail(error.message));
   }

@@ -150,14 +150,23 @@ function importCard(feed) {
         news.element.textContent = `Sending file ${index + 1} of ${files.length}. Keep this page open.`;
       }
     }
-    await feed.change(
-      "POST",
-      "/import",
-      { corpus: corpus.value.trim(), speaker: speaker.value.trim() || null },
-      options,
-    );
   }
 
+  async function begin() {
+    const asked = { corpus: corpus.value.trim(), speaker: speaker.value.trim() || null };
+    news.clear();
+    try {
+      await feed.ensure(
+        () => feed.change("POST", "/import", asked),
+        (person) => ["adding", "done"].includes(person.import?.stage),
+      );
+    } catch (error) {
+      if (error.status) await feed.poll();
+      throw error;
+    }
+  }
+
+  const again = button("Try again with the same files", begin);
   const start = button("Choose a folder and import it", importFolder, "primary");
   async function importFolder() {
     if (!feed.state.consent)
@@ -170,12 +179,13 @@ function importCard(feed) {
       await send(files, { signal: controller.signal });
     } catch (error) {
       news.clear();
-      if (feed.state.import?.stage !== "adding") feed.change("DELETE", "/import").catch(feed.poll);
+      feed.change("DELETE", "/import").catch(feed.poll);
       throw error;
     } finally {
       controller = undefined;
       draw(feed.state);
     }
+    await begin();
   }
   const stop = button("Stop importing", async () => {
     if (controller) return controller.abort();
@@ -185,13 +195,15 @@ function importCard(feed) {
 
   function draw({ import: job }) {
     const isAdding = job?.stage === "adding";
-    bar.hidden = stop.hidden = !isAdding && !controller;
+    bar.hidden = !isAdding && !controller;
+    again.hidden = job?.stage !== "refused";
+    stop.hidden = bar.hidden && again.hidden;
     start.hidden = isAdding;
     reasons.show(job?.reasons ?? []);
     if (isAdding) bar.value = (job.added + job.already + job.skipped) / (job.total || 1);
     const lost =
       reported?.startsWith("Importing") && !job && "The import ended early. Importing again adds the rest.";
-    const report = job && job.stage !== "uploading" ? importReport(job) : lost || undefined;
+    const report = isAdding || job?.stage === "done" ? importReport(job) : lost || undefined;
     if (report && report !== reported) isAdding ? (news.element.textContent = report) : news.tell(report);
     reported = report;
   }
@@ -203,7 +215,7 @@ function importCard(feed) {
     ),
     field("File to read", corpus, "Only if the folder holds several corpora, such as train.jsonl."),
     field("Speaker to take", speaker, "Only if the corpus has several speakers."),
-    row(start, stop),
+    row(start, again, stop),
     folder,
     bar,
     news.element,
