@@ -156,8 +156,8 @@ def read_adapter(base: SpeechModel, folder: Path) -> tuple[Card, dict[str, Tenso
     card = read_card(folder)
     if card.base.digest != base.identity.digest:
         raise VoicefitError(
-            f"The adapter {folder} was trained on {card.base.name} (weights {card.base.digest[:12]}), and "
-            f"{base.identity.name} has other weights ({base.identity.digest[:12]}). Give the base it was "
+            f"The adapter {folder} was trained on {card.base.public_name} (weights {card.base.digest[:12]}), and "
+            f"{base.identity.public_name} has other weights ({base.identity.digest[:12]}). Give the base it was "
             "trained on, or leave the base out so that the adapter's own is loaded."
         )
     note_location(card.base.name, base.identity.name)  # a base that has moved need be given only once

@@ -186,6 +186,14 @@ def test_absolute_paths_are_cut_to_their_names(said, shown):
     assert text(section(page(summary(ending("better"), notes=[said])), "data")) == f"Data {shown}"
 
 
+def test_a_faults_own_folders_are_hidden_however_they_are_named():
+    origin = Origin(Path("/data/Smith, Dr. Anna/list.csv"), 3)
+    fault = Fault("warning", "odd", "See /data/Smith, Dr. Anna/a.wav.", origin)
+    assert text(section(page(summary(ending("better"), warnings=[fault])), "warnings")).endswith(
+        "See a.wav. list.csv, row 3"
+    )
+
+
 def test_raw_text_marks_and_caveats_are_shown():
     tree = page(
         summary(result([("Where, Anna?", "Wear, Anna?", "Where, Anna?")] * 6), caveats=["<b>Mind</b>"])

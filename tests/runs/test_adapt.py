@@ -29,6 +29,7 @@ from voicefit.progress import SILENT
 from voicefit.recipe import METHODS, load_recipe
 from voicefit.runs import hypotheses
 from voicefit.runs.data import prepare, read_corpora
+from voicefit.runs.labels import in_base_typography
 from voicefit.store.card import read_card, record_verdict
 from voicefit.store.library import Library
 
@@ -457,6 +458,21 @@ def test_training_continues_from_an_adapter_and_is_judged_against_it(adapt, tiny
     ):
         with pytest.raises(VoicefitError, match=message):
             voicefit.adapt(corpus, tmp_path / out, **settings | more)
+
+
+def test_an_adapter_to_continue_from_gives_its_language(tiny_base, tmp_path):
+    corpora = read_corpora({"train": [write_corpus(tmp_path, clips=16, language=None)]}, ReadOptions())
+    assert prepare(corpora, load_model(tiny_base()), load_recipe(), SILENT, "nl").language == "nl"
+
+
+def test_labels_in_a_script_with_no_capitals_take_the_bases_marks(tiny_base, tmp_path, monkeypatch):
+    corpus = write_corpus(tmp_path, clips=24)
+    write_rows(corpus, [row | {"text": "你好你是谁"} for row in read_rows(corpus)])
+    monkeypatch.setattr(Whisper, "decode", lambda self, clips, options: [Decoded("你好，你是水？")])
+    data = in_base_typography(
+        prepared(tiny_base(), {"train": [corpus]}), load_model(tiny_base()), load_recipe(), SILENT
+    )
+    assert {row.text for row in data.train.utterances} == {"你好，你是谁？"}
 
 
 def test_a_finished_run_with_a_damaged_adapter_is_an_error(copy, adapt):

@@ -256,6 +256,8 @@ class TokenModel(Protocol):
 
     def label_count(self, text: str, language: str | None) -> int: ...
 
+    def label_fault(self, text: str, language: str | None, duration_s: float) -> str | None: ...
+
     def label_logits(self, examples: Sequence[Example]) -> Tensor:
         """What `loss` scores, in fp32: (labels, tokens), by clip. Each clip's last are its text and the end."""
 

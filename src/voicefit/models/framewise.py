@@ -87,11 +87,13 @@ class FramewiseModel(SpeechModel):
 
     def check_options(self, options: DecodeOptions) -> None:
         if options.temperature:
-            raise VoicefitError(f"{self.identity.name} cannot sample its text. Set the temperature to 0.")
+            raise VoicefitError(
+                f"{self.identity.public_name} cannot sample its text. Set the temperature to 0."
+            )
         for word in options.words:
             if missing := sorted(self.unknown_characters(word)):
                 raise VoicefitError(
-                    f"{self.identity.name} cannot write {some([repr(character) for character in missing])}, "
+                    f"{self.identity.public_name} cannot write {some([repr(character) for character in missing])}, "
                     f"so it cannot favour {word!r}. Spell the word without that, or leave it out."
                 )
 
@@ -108,7 +110,7 @@ class FramewiseModel(SpeechModel):
     def _require_head(self) -> None:
         if not self.can_decode:
             raise VoicefitError(
-                f"The base {self.identity.name} has not been trained to write text, so it cannot transcribe "
+                f"The base {self.identity.public_name} has not been trained to write text, so it cannot transcribe "
                 "by itself. Train it on transcribed audio with `voicefit adapt`, and use what that writes."
             )
 

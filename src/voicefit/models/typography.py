@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 import torch
 from torch import Tensor
 
+from voicefit.audio import SAMPLE_RATE
 from voicefit.models.base import DecodeOptions, Example, SpeechModel, TokenModel
 from voicefit.models.framewise import FramewiseModel
 from voicefit.text.style import capitalized, is_cased, with_typography_of
@@ -48,7 +49,11 @@ def in_own_typography(model: SpeechModel, examples: Sequence[Example]) -> list[s
 def _likeliest(model: TokenModel, examples: Sequence[Example]) -> list[str]:
     """One pass proposes marks and capitals. A second keeps those under which the next word is likelier too."""
     plain = _read(model, examples, [_units(example.text) for example in examples])
-    proposals = [_proposed(model, each, e.language) for each, e in zip(plain, examples, strict=True)]
+    proposals = []
+    for reading, example in zip(plain, examples, strict=True):
+        units = _proposed(model, reading, example.language)
+        too_long = model.label_fault("".join(units), example.language, len(example.samples) / SAMPLE_RATE)
+        proposals.append(reading.units if too_long else units)
     texts = []
     for old, new in zip(plain, _read(model, examples, proposals), strict=True):
         pairs = zip(old.units, new.units, old.scores, new.scores, strict=True)

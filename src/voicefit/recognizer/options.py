@@ -33,7 +33,7 @@ def checked_options(
         raise VoicefitError(f"Give the words to favour as a list of at most {MAX_WORDS}.")
     if prompt.strip() and not model.takes_prompt:
         raise VoicefitError(
-            f"Only Whisper reads a prompt, and {model.identity.name} is not one. Leave it out, or give its "
+            f"Only Whisper reads a prompt, and {model.identity.public_name} is not one. Leave it out, or give its "
             "names and terms as words to favour."
         )
     code = model.language if language is None else asked_language(language)

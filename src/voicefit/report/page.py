@@ -39,6 +39,6 @@ def _settings(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
         if isinstance(value, Mapping) and value:
             yield from _settings(value, f"{prefix}{key}.")
         else:
-            value = wording.without_folders(value) if isinstance(value, str) else value
+            value = wording.without_folders(value, value) if isinstance(value, str) else value
             shown = "not set" if value is None else json.dumps(value, ensure_ascii=False, default=str)
             yield f"{prefix}{key}", shown

@@ -1,5 +1,8 @@
 """Numbers and names as a report prints them."""
 
+import os
+from pathlib import PurePath
+
 import regex
 from rich.cells import cell_len, set_cell_size
 
@@ -9,9 +12,15 @@ _FOLDERS = regex.compile(
 )
 
 
-def without_folders(text: object) -> str:
-    """Each absolute path is cut to its last name: a report gets shared, and folders are named after people."""
-    return str(_FOLDERS.sub("", str(text)))
+def without_folders(text: object, near: PurePath | str = "") -> str:
+    """Each absolute path loses its folders: a report gets shared, and folders are named after people.
+
+    `near` is a path that the text is about. Its folders are known, however oddly they are named.
+    """
+    shown = str(text)
+    for folder in PurePath(near).parents[:-1] if PurePath(near).is_absolute() else ():
+        shown = shown.replace(f"{folder}{os.sep}", "")
+    return str(_FOLDERS.sub("", shown))
 
 
 def percent(rate: float) -> str:

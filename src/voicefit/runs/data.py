@@ -25,6 +25,7 @@ from voicefit.progress import Progress
 from voicefit.recipe import Recipe
 from voicefit.runs.labels import Rules, detected_language, fitted, in_language, named_language, restyled
 from voicefit.runs.sets import DataSet, RunData, Use, random_part
+from voicefit.text.style import lack_typography
 
 _ROLES: dict[Use, Role] = {
     "train": "train",
@@ -58,8 +59,13 @@ def read_corpora(paths: Mapping[Use, Sequence[Path]], options: ReadOptions) -> l
 
 
 def prepare(
-    corpora: Sequence[tuple[Use, Corpus]], model: SpeechModel, recipe: Recipe, progress: Progress
+    corpora: Sequence[tuple[Use, Corpus]],
+    model: SpeechModel,
+    recipe: Recipe,
+    progress: Progress,
+    known_language: str | None = None,
 ) -> RunData:
+    """`known_language` is that of an adapter to continue from."""
     uses = [use for use, _ in corpora if use != "replay"]
     roles = [(_ROLES[use], corpus) for use, corpus in corpora]
     with progress.task("Checking the data") as update:
@@ -68,13 +74,16 @@ def prepare(
         [each for each in everything if (each.role == "replay") == is_] for is_ in (False, True)
     )
     notes: list[str] = []
-    checked = _with_languages(checked, uses, model, recipe, notes)
+    checked = _with_languages(checked, uses, model, recipe, known_language, notes)
     written = _pooled([corpus for corpus in checked if corpus.role == "train"])
     changed: set[Clip] = set()
     for index, corpus in enumerate(checked):
         if corpus.role == "train":
             styled = restyled(corpus, recipe.style)
-            changed |= (own := set(styled.utterances) - set(corpus.utterances))
+            own = set(styled.utterances) - set(corpus.utterances)
+            changed |= (
+                set(styled.utterances) if lack_typography([r.label for r in corpus.utterances]) else own
+            )
             style = f" {len(own):,} of its transcripts are put in sentence case for that." if own else ""
             notes.append(f"Training is on {corpus.path.name}.{style}")
             checked[index] = fitted(model, styled)
@@ -94,6 +103,8 @@ def prepare(
         notes.append(f"Training takes a random {recipe.minutes:g} min of the data, as minutes asks.")
     dev = replace(next(each for each in sets if each.use == "dev"), name="dev")
     held_out = _named([each for use in ("test", "retain") for each in sets if each.use == use])
+    if general and not recipe.replay_share:
+        notes.append("--replay is not used, since replay_share is 0. To use it, add --set replay_share=0.25.")
     languages = {utterance.language for utterance in train.utterances}
     faults = [fault for corpus in (*checked, *general) for fault in corpus.faults]
     return RunData(
@@ -137,6 +148,7 @@ def _with_languages(
     uses: Sequence[Use],
     model: SpeechModel,
     recipe: Recipe,
+    known: str | None,
     notes: list[str],
 ) -> list[CheckedCorpus]:
     """A row that names no language takes the training data's. General speech may well have another."""
@@ -150,9 +162,10 @@ def _with_languages(
 
     asked = asked_language(recipe.language)
     rows = [utterance for corpus in corpora if corpus.role == "train" for utterance in corpus.utterances]
-    if model.language and not recipe.language and not named_language(rows):  # "auto" always detects
-        language: str | None = model.language
-        notes.append(f"The language is the base's own, {language!r}. If that is wrong, give --language.")
+    language = known or model.language
+    if language and not recipe.language and not named_language(rows):  # "auto" always detects
+        whose = "starting adapter" if known else "base"
+        notes.append(f"The language is the {whose}'s own, {language!r}. If that is wrong, give --language.")
     else:
         language = asked or language_of(rows, "the training data", "give --language")
     filled = [

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
 
@@ -50,7 +50,7 @@ class Job:
         self.strength = self.recipe.strength  # None until it is chosen
         self._usual_strength = start.card.strength if start.card else defaults.USUAL_STRENGTH
         self._strength_curve: list[tuple[float, float]] = []
-        self._base_on_dev: Score | None = None
+        self._untrained: dict[str, Score] = {}  # on the development set: "base", then any "start"
         self._at_step: dict[int, Mapping[str, Heard]] = {}
         self._teacher: Any = None
         self.trainable_parameters = 0
@@ -85,10 +85,8 @@ class Job:
                     "Leave out the strength."
                 )
             self.strength = 1.0
-        if self.team.leads and base.can_decode and not self.start.from_scratch:
-            heard = recognise_with_base(base, self.data.dev, self.progress, self.work, _GREEDY)
-            self._base_on_dev = score = self._keep(self.data.dev, heard, "base")
-            self.progress.say(f"Base: {score.metric.upper()} on dev is {score.rate:.1%}.")
+        if self.team.leads and not self.start.from_scratch:
+            self._score_untrained(base, adapted)
         # Under qlora, keeping the base to teach would spend the memory that the method saves.
         if self.data.replay and not quantization(plan) and isinstance(base, TokenModel):
             self._teacher = base.view(self.recipe.window)
@@ -105,6 +103,16 @@ class Job:
                 f"What the method {plan.method} trains cannot be merged into its base, so it {way}; lora can."
             )
         return adapted
+
+    def _score_untrained(self, base: SpeechModel, adapted: Adapted) -> None:
+        heard: dict[str, Mapping[str, Heard]] = {}
+        if base.can_decode:
+            heard["base"] = recognise_with_base(base, self.data.dev, self.progress, self.work, _GREEDY)
+        if self.start.card:
+            heard["start"] = self._on_dev(adapted, self.start.card.strength)
+        for system, texts in heard.items():
+            self._untrained[system] = score = self._keep(self.data.dev, texts, system)
+            self.progress.say(f"{system.title()}: {score.metric.upper()} on dev is {score.rate:.1%}.")
 
     def train(self, adapted: Adapted) -> History:
         def evaluate(step: int) -> ErrorCounts:
@@ -153,9 +161,9 @@ class Job:
                 heard = known.get(strength) or self._on_dev(adapted, strength)
                 scores[strength] = self._keep(self.data.dev, heard, f"strength-{strength:g}")
                 update(done, len(TRIED))
-        base = cast(Score, self._base_on_dev)
+        base = self._untrained["base"]
         self._strength_curve = [(strength, score.rate) for strength, score in {0.0: base, **scores}.items()]
-        chosen = choose_strength(base, scores, self._usual_strength)
+        chosen = choose_strength(self._untrained.get("start", base), scores, self._usual_strength)
         self.progress.say(f"The development set chose a strength of {chosen:g}.")
         return chosen
 
@@ -163,8 +171,8 @@ class Job:
         with adapted.scaled(strength):
             return recognise(adapted.model, self.data.dev, SILENT, "", _GREEDY)
 
-    def _score(self) -> tuple[list[SetResult], Score | None]:
-        """What is on disk, since that is what the user will load; and what it began from, on the development set."""
+    def _score(self) -> list[SetResult]:
+        """What is on disk, since that is what the user will load."""
         base = earlier = None
         if self.start.from_scratch:
             model = load_model(str(self._output), self.start.compute)
@@ -174,11 +182,11 @@ class Job:
             model = load_adapter(untouched, self._output)[0].model
             earlier = load_adapter(untouched, self.start.adapter)[0].model if self.start.adapter else None
 
-        def scored(system: str, by: SpeechModel, data: DataSet, beam_size: int | None = None) -> Score:
+        def scored(system: str, by: SpeechModel, data: DataSet) -> Score:
             if by is base:
-                heard = recognise_with_base(by, data, self.progress, self.work, beam_size)
+                heard = recognise_with_base(by, data, self.progress, self.work)
             else:
-                heard = recognise(by, data, self.progress, f"{system.title()} on {data.name}", beam_size)
+                heard = recognise(by, data, self.progress, f"{system.title()} on {data.name}")
             return self._keep(data, heard, system)
 
         results = []
@@ -191,15 +199,15 @@ class Job:
             results.append(
                 SetResult(each.name, role, len(each.utterances), of_base, after, comparison, of_start)
             )
-        return results, scored("start", earlier, self.data.dev, _GREEDY) if earlier else self._base_on_dev
+        return results
 
     def conclude(self, history: History) -> dict[str, Any]:
-        results, untrained = self._score()
+        results = self._score()
         first = result_json(results[0])
         if not self.start.from_scratch:
             record_verdict(self._output, first["verdict"])
         size = sum(path.stat().st_size for path in self._output.iterdir())
-        step_zero = [(0, untrained.rate)] if untrained else []
+        step_zero = [(0, score.rate) for score in self._untrained.values()][-1:]
         by_dev = self.recipe.checkpoint == "best"
         choice = checkpoint_notes(history.dev_curve, history.chosen_step) if by_dev else []
         summary = RunSummary(

@@ -87,7 +87,7 @@ def in_base_typography(data: RunData, base: SpeechModel, recipe: Recipe, progres
                 texts[row.id] = text if fits else row.label
             update(len(texts), len(rows))
     labelled = tuple(replace(row, text=texts.get(row.id, row.text)) for row in data.train.utterances)
-    note = "Those transcripts take their capitals and punctuation from the base. No word is changed."
+    note = "Labels with no capitals or punctuation take the base's. No word is changed."
     return replace(data, train=replace(data.train, utterances=labelled), notes=(*data.notes, note))
 
 

@@ -21,10 +21,11 @@ _MOST_GIVEN_UP = 0.04  # of the gain. On a small set, far more than this would p
 _EVEN_EVIDENCE = 300  # words, or characters, at which the measured curve counts as much as the usual strength
 
 
-def choose_strength(base: Score, tried: Mapping[float, Score], usual: float) -> float:
+def choose_strength(before: Score, tried: Mapping[float, Score], usual: float) -> float:
     """The lowest strength whose errors are within noise of the fewest, drawn towards `usual` on a small set.
 
-    Where most words are still wrong, errors fall all the way to 1, so that is the usual strength there.
+    The gain is counted from `before`. Where most words are still wrong,
+    errors fall all the way to 1, so that is the usual strength there.
     """
 
     def errors(score: Score) -> list[int]:
@@ -34,10 +35,10 @@ def choose_strength(base: Score, tried: Mapping[float, Score], usual: float) -> 
     by_clip = np.array([errors(score) for score in tried.values()])
     curve = np.interp(_STEPS, list(tried), by_clip.sum(1))
     noise = math.sqrt(np.square(np.diff(by_clip, axis=0)).sum(1).mean())  # between neighbouring strengths
-    gain = max(0.0, sum(errors(base)) - curve.min())
+    gain = max(0.0, sum(errors(before)) - curve.min())
     lowest = _STEPS[np.argmax(curve <= curve.min() + min(noise, _MOST_GIVEN_UP * gain) + 1e-9)]
-    trust = base.counts.length / (base.counts.length + _EVEN_EVIDENCE)
-    if gain and curve.min() > MOSTLY_WRONG * base.counts.length:
+    trust = before.counts.length / (before.counts.length + _EVEN_EVIDENCE)
+    if gain and curve.min() > MOSTLY_WRONG * before.counts.length:
         usual = 1.0
     return round(20 * float(trust * lowest + (1 - trust) * usual)) / 20
 
@@ -77,5 +78,5 @@ def _require_free(out: Path, adapter: Path, overwrite: bool) -> None:
         raise VoicefitError(f"{out} is the adapter itself, or a run's own. Choose another --out.")
     if not overwrite:
         raise VoicefitError(f"{out} exists. Choose another --out, or pass --overwrite to replace it.")
-    if {path.name for path in out.iterdir()} - {CARD_FILE, *read_card(out).files}:
-        raise VoicefitError(f"{out} holds files that are not an adapter's. Choose another --out.")
+    if out.is_file() or {path.name for path in out.iterdir()} - {CARD_FILE, *read_card(out).files}:
+        raise VoicefitError(f"{out} is, or holds, a file that is not an adapter's. Choose another --out.")

@@ -80,7 +80,7 @@ def adapt(
         base = start.load([u.text for use, c in corpora if use == "train" for u in c.utterances if u.text])
         if start.adapter is not None:
             read_adapter(base, start.adapter)  # is it for this base?
-        data = prepare(corpora, base, chosen, progress)
+        data = prepare(corpora, base, chosen, progress, start.card.language if start.card else None)
         job = Job(start, data, directory, progress, team)
         identity = partial(_identity, start, base.identity.digest, data)
         if record := directory.finished():
@@ -116,7 +116,7 @@ def by_use(
 def _identity(
     start: Start, weights: str, data: RunData, asked: Mapping[str, Any], settings: Mapping[str, Any]
 ) -> str:
-    """Of all that a run was made from. A finished run gives its own settings, since defaults change between releases."""
+    """Of all that a run was made from. A finished run gives its own settings, since defaults change."""
     resolved = [
         start.plan.model_dump(),
         settings["learning_rate"],

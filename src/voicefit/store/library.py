@@ -292,4 +292,4 @@ def _copy(source: Path, target: Path, files: list[str]) -> None:
 
 
 def _described(base: BaseIdentity) -> str:
-    return f"{base.name} (weights {base.digest[:12]})"
+    return f"{base.public_name} (weights {base.digest[:12]})"

@@ -15,7 +15,7 @@ from voicefit.recipe import Recipe, load_recipe
 from voicefit.recipe.loading import flat_settings
 from voicefit.recipe.settings import MACHINE_SETTINGS, SCRATCH_BASES
 from voicefit.studies.fingerprints import Fingerprints, settings_in_full
-from voicefit.studies.plan import Row, StudyPlan
+from voicefit.studies.plan import Row, StudyPlan, short_name
 from voicefit.studies.source import Source, as_list, read_source
 
 MOST_CELLS = 10_000
@@ -156,8 +156,8 @@ def _rows(source: Source, points: Sequence[_Point]) -> tuple[list[Row], list[_Po
 def _describe(key: str, value: Any) -> str:
     if key == "minutes":
         return "all the audio" if value == "all" else f"{value} min"
-    if key in ("base", "select.embedding", "select.target") and Path(value).is_absolute():
-        value = "/".join(Path(value).parts[-2:])
+    if key in ("base", "select.embedding", "select.target"):
+        value = short_name(value)
     text = value if isinstance(value, str) else json.dumps(value)
     return text if key in _SELF_EVIDENT else f"{key.removeprefix('select.')} {text}"
 

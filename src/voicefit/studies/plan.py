@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any, Literal
 
 from voicefit.recipe.settings import Settings
 from voicefit.studies.source import Data
+
+
+def short_name(name: str) -> str:
+    """A hub id as it is, and a path by its last two parts."""
+    return "/".join(PurePath(name).parts[-2:]) if PurePath(name).is_absolute() else name
 
 
 class Row(Settings):
@@ -46,7 +52,11 @@ class Cell:
 
     @property
     def label(self) -> str:
-        what = f"{self.row.label()}, seed {self.seed}" if self.trains else f"{self.row.base}, untouched"
+        what = (
+            f"{self.row.label()}, seed {self.seed}"
+            if self.trains
+            else f"{short_name(self.row.base)}, untouched"
+        )
         factor = "" if self.rate_factor == 1 else f", rate × {self.rate_factor:g}"
         return f"{self.row.corpus}: {what}{factor}" if self.row.corpus else what + factor
 

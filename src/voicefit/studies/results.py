@@ -10,7 +10,7 @@ from voicefit.report.study_summary import CellOutcome, Cost, Line, Series, Study
 from voicefit.scoring.seeds import Tally, paired_over_seeds
 from voicefit.studies.directory import StudyDirectory
 from voicefit.studies.held_out import HeldOut, score_cells
-from voicefit.studies.plan import Cell, Row
+from voicefit.studies.plan import Cell, Row, short_name
 from voicefit.workers import failure_of
 
 _BUDGET = "select.budget"
@@ -63,8 +63,8 @@ def _table(directory: StudyDirectory, held: HeldOut) -> Table:
     tallies: dict[int | str, list[Tally]] = {}
     for base in bases:
         tallies[base] = [held.bases[base]] if base in held.bases else []
-        name = f"{base}, untouched" if len(bases) > 1 else "Base"
-        lines[base] = Line(name, base, [tally.rate for tally in tallies[base]], is_base=True)
+        name = f"{short_name(base)}, untouched" if len(bases) > 1 else "Base"
+        lines[base] = Line(name, short_name(base), [tally.rate for tally in tallies[base]], is_base=True)
         for number, row in ((number, row) for number, row in rows.items() if row.base == base):
             finished = [cell for cell in directory.cells_of(row) if cell.name in held.cells]
             tallies[number] = [held.cells[cell.name] for cell in finished]
@@ -100,7 +100,7 @@ def _line(
         failed = len(row.seeds)
     cost = _cost(directory, finished) if finished else None
     unfinished = len(row.seeds) - len(finished) - failed
-    return Line(label, row.base, [tally.rate for tally in tallies], False, failed, unfinished, cost)
+    return Line(label, short_name(row.base), [tally.rate for tally in tallies], False, failed, unfinished, cost)
 
 
 def _series(

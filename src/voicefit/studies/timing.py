@@ -128,7 +128,8 @@ class Timer:
         base, examples = self._model(start, size)
         if not base.can_decode:
             return 0.0
-        return _pace(lambda some: base.decode([e.samples for e in some], DecodeOptions()), examples[:4])
+        options = DecodeOptions(beam_size=base.default_beam_size)
+        return _pace(lambda some: base.decode([e.samples for e in some], options), examples[:4])
 
 
 def _pace(work: Callable[[Sequence[Example]], object], examples: Sequence[Example]) -> float:

@@ -110,7 +110,11 @@ def with_typography_of(model: str, text: str, language: str | None) -> str:
     for index in range(1, len(words)):
         if styled[index - 1] != words[index - 1] and _starts_sentence(styled, index):
             styled[index] = capitalized(styled[index], language)
-    if words and (last := _SENTENCE_END.search(model)) and (text.endswith(".") or not is_cased(text)):
+    if (
+        words
+        and (last := _SENTENCE_END.search(model))
+        and (text.endswith(".") or (words[-1][-1].isalnum() and not is_cased(text)))
+    ):
         styled[-1] = _LAST_MARK.sub("", styled[-1]) + last[0][0].replace("…", ".")
     pieces, end = [], 0
     for word, new in zip(words, styled, strict=True):

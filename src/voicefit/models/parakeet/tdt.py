@@ -37,7 +37,7 @@ class ParakeetTdt(Parakeet):
     def check_options(self, options: DecodeOptions) -> None:
         if options.beam_size > 1 or options.words:
             raise VoicefitError(
-                f"{self.identity.name} is a transducer, which voicefit decodes greedily: it takes no beam and "
+                f"{self.identity.public_name} is a transducer, which voicefit decodes greedily: it takes no beam and "
                 "no words to favour. Leave those out, or choose a CTC base such as nvidia/parakeet-ctc-0.6b."
             )
         super().check_options(options)

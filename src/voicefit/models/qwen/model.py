@@ -73,7 +73,9 @@ class Qwen3ASR(SpeechModel):
         model = cls(network, identify(network, checkpoint, cls.family), compute)
         with reading(checkpoint):
             processor: Any = Qwen3ASRProcessor.from_pretrained(checkpoint.folder)
-            model.tokens = Tokens(processor, network.config.text_config.vocab_size, checkpoint.name)
+            model.tokens = Tokens(
+                processor, network.config.text_config.vocab_size, model.identity.public_name
+            )
         model._extractor = processor.feature_extractor
         keep_residuals_in_fp32(network)
         freeze(network, compute)
@@ -102,7 +104,7 @@ class Qwen3ASR(SpeechModel):
         self.tokens.tag(options.language)
         if options.word_times:
             raise VoicefitError(
-                f"The base {self.identity.name} gives no word times. Do without them, or choose a base of "
+                f"The base {self.identity.public_name} gives no word times. Do without them, or choose a base of "
                 "another family."
             )
 

@@ -84,7 +84,7 @@ class Wav2Vec2(CtcModel):
         asked, is_base = options.language, self.network is self.frozen_network
         if is_base and asked and self.language and not spelling_in([self.language], asked):
             raise VoicefitError(
-                f"The base {self.identity.name} holds MMS's weights for the language {self.language!r}, not for "
+                f"The base {self.identity.public_name} holds MMS's weights for the language {self.language!r}, not for "
                 f"{asked!r}. Save a copy with that language's weights, and give its folder as --base: "
                 'see "MMS" in docs/methods.md.'
             )

@@ -61,7 +61,9 @@ class Whisper(SpeechModel):
         model = cls(network, identify(network, checkpoint, cls.family), compute)
         with reading(checkpoint):
             tokenizer = WhisperTokenizer.from_pretrained(checkpoint.folder)
-            model.tokens = Tokens(tokenizer, network.generation_config, network.config, checkpoint.name)
+            model.tokens = Tokens(
+                tokenizer, network.generation_config, network.config, model.identity.public_name
+            )
             model.language = model.tokens.own_language(checkpoint)
         extractor = WhisperFeatureExtractor(feature_size=network.config.num_mel_bins)
         model._filters = torch.from_numpy(extractor.mel_filters).float().T
