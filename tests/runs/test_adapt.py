@@ -26,10 +26,11 @@ from voicefit.corpus import ReadOptions
 from voicefit.models import Decoded, checkpoints, load_model
 from voicefit.models.whisper import Whisper
 from voicefit.progress import SILENT
-from voicefit.recipe import METHODS, load_recipe
+from voicefit.recipe import METHODS, defaults, load_recipe
 from voicefit.runs import hypotheses
 from voicefit.runs.data import prepare, read_corpora
 from voicefit.runs.labels import in_base_typography
+from voicefit.runs.start import Start
 from voicefit.store.card import read_card, record_verdict
 from voicefit.store.library import Library
 
@@ -243,6 +244,13 @@ def test_a_long_clip_with_letters_that_the_base_lacks_is_only_that_rows_fault(ti
     write_wav(tmp_path / "long.wav", np.concatenate([np.pad(tiny.babble(9, n), 8000) for n in range(7)]))
     rows = write_rows(tmp_path / "long.jsonl", [{"audio_filepath": "long.wav", "text": "café 3 " * 8}])
     assert [fault.kind for fault in voicefit.check([rows], tiny_base("wav2vec2")).errors] == ["clip-too-long"]
+
+
+@pytest.mark.parametrize(("width", "epochs"), [(384, 5), (768, 3)])
+def test_whisper_small_has_its_own_length_of_training(width, epochs, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "whisper", "d_model": width}))
+    start = Start.of(load_recipe(None, {"base": str(tmp_path)}))
+    assert defaults.epochs(start.recipe, 1000, start.family) == epochs
 
 
 def test_a_changed_default_makes_another_run(copy, adapt, monkeypatch):

@@ -1,7 +1,9 @@
 """The methods, their defaults, and the settings that each can honour."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from voicefit.audio.augment import Augmentation
 from voicefit.errors import VoicefitError, unknown
@@ -52,13 +54,21 @@ class FamilyDefaults:
     replays: bool = False  # the built-in English speech; only where that has been measured to help
 
 
+_WHISPER = FamilyDefaults(speed_chance=0.5, spec_chance=0.8, replays=True)
+_WIDE_WHISPER = 768  # whisper-small's width
 FAMILIES = {
-    "whisper": FamilyDefaults(speed_chance=0.5, spec_chance=0.8, replays=True),
+    "whisper": _WHISPER,
+    "wide whisper": replace(_WHISPER, epochs=3, fewest_steps=60),  # it learns in fewer steps
     "qwen3-asr": FamilyDefaults(0.3, epochs=3, fewest_steps=80),  # not tuned on real weights
     "wav2vec2": FamilyDefaults(epochs=2),
     "parakeet": FamilyDefaults(rate_scale=0.3, epochs=2),
     "conformer": FamilyDefaults(rate_scale=33, epochs=12, fewest_steps=650, most_epochs=200),
 }
+
+
+def sized(family: str, config: Mapping[str, Any]) -> str:
+    """A base's row of `FAMILIES`, from its `config.json`."""
+    return "wide whisper" if family == "whisper" and config.get("d_model", 0) >= _WIDE_WHISPER else family
 
 
 class Plan(Settings):

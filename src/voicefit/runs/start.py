@@ -17,7 +17,7 @@ from voicefit.models import (
     load_model,
     new_model,
 )
-from voicefit.recipe import Plan, Recipe, resolve
+from voicefit.recipe import Plan, Recipe, defaults, resolve
 from voicefit.store.card import Card, read_card
 
 
@@ -25,7 +25,7 @@ from voicefit.store.card import Card, read_card
 class Start:
     recipe: Recipe
     plan: Plan
-    family: str
+    family: str  # its row of defaults
     compute: Compute
     revision: str | None = None
     adapter: Path | None = None  # to continue from
@@ -74,7 +74,13 @@ class Start:
             plan = resolve(recipe, family.has_decoder)
             check_plan(plan)
             start, windowed = (
-                cls(recipe, plan, family.family, compute, checkpoint.revision),
+                cls(
+                    recipe,
+                    plan,
+                    defaults.sized(family.family, checkpoint.config),
+                    compute,
+                    checkpoint.revision,
+                ),
                 family.has_window,
             )
         if recipe.window != Recipe().window and not windowed:

@@ -100,7 +100,9 @@ def _line(
         failed = len(row.seeds)
     cost = _cost(directory, finished) if finished else None
     unfinished = len(row.seeds) - len(finished) - failed
-    return Line(label, short_name(row.base), [tally.rate for tally in tallies], False, failed, unfinished, cost)
+    return Line(
+        label, short_name(row.base), [tally.rate for tally in tallies], False, failed, unfinished, cost
+    )
 
 
 def _series(
