@@ -36,7 +36,8 @@ class People:
         """A person whose name is lost with their profile goes by their folder's."""
         if speaker := self._at(self._context.library.enrolment_folder(name)):
             return speaker
-        return next((each for each in self.all() if each.damage and each.name == name), None)
+        nameless = self._at(self.folder / check_name(name)) if name.isascii() else None
+        return nameless if nameless and nameless.damage and nameless.name == name else None
 
     def all(self) -> list[Speaker]:
         """By name, with those whose profile is damaged."""
