@@ -1,5 +1,7 @@
 """Recordings made for tests, in every container and codec."""
 
+from types import SimpleNamespace
+
 import av
 import numpy as np
 
@@ -45,14 +47,20 @@ def voice(duration_s, rate, seed=0):
     return (0.15 * np.sum(tones, axis=0)).astype(np.float32)
 
 
-def encode(path, samples, rate=16000, codec=None, options=None, video=False, start_s=0.0):
+def encode(path, samples, rate=16000, codec=None, options=None, video=False, start_s=0.0, pipe=False):
     """Write `samples`, of shape (n,) or (channels, n)."""
     codec = codec or {".wav": "pcm_s16le", ".flac": "flac", ".opus": "libopus"}[path.suffix]
     samples = np.atleast_2d(samples).astype(np.float32)
     if codec == "vorbis":  # this encoder takes only stereo
         samples = np.broadcast_to(samples, (2, samples.shape[1]))
     layout = {1: "mono", 2: "stereo", 6: "5.1", 8: "7.1"}[len(samples)]
-    with av.open(str(path), "w", container_options=dict(options or {})) as container:
+    piped = []
+    target = (
+        SimpleNamespace(name=path.name, write=lambda data: piped.append(data) or len(data))
+        if pipe
+        else str(path)
+    )
+    with av.open(target, "w", container_options=dict(options or {})) as container:
         picture = container.add_stream("mpeg4", rate=2, width=16, height=16) if video else None
         fast = {"compression_level": "0"} if codec == "libopus" else {"aac_coder": "fast"}
         sound = container.add_stream(codec, rate=rate, layout=layout, options={"strict": "-2", **fast})
@@ -69,6 +77,8 @@ def encode(path, samples, rate=16000, codec=None, options=None, video=False, sta
             frame.sample_rate, frame.pts = rate, start + round(start_s * rate)
             container.mux(sound.encode(frame))
         container.mux(sound.encode(None))
+    if pipe:
+        path.write_bytes(b"".join(piped))
     return path
 
 

@@ -19,6 +19,35 @@ def error_db(samples, reference):
     return 10 * np.log10(np.mean((samples - reference) ** 2) / np.mean(reference**2) + 1e-20)
 
 
+@pytest.mark.parametrize("name", ["pcm.wav", "pcm.aiff"])
+def test_a_tag_before_the_header_is_passed_over(recording, name):
+    tagged = b"ID3\3\0\0\0\0\1\2" + bytes(130) + recording(name).read_bytes()
+    assert np.array_equal(read_audio(tagged), read_audio(recording(name)))
+    assert np.array_equal(read_audio(tagged, 5, 1), read_audio(recording(name), 5, 1))
+    with pytest.raises(AudioError, match="cut short"):
+        read_audio(tagged[:100_000])
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.aiff", "pcm_s16be"), ("a.w64", "pcm_s16le")])
+def test_a_file_that_was_written_to_a_pipe_is_read_to_its_end(tmp_path, name, codec):
+    whole = encode(tmp_path / name, voice(3, 16000), codec=codec)
+    piped = encode(tmp_path / f"piped-{name}", voice(3, 16000), codec=codec, pipe=True)
+    assert piped.read_bytes() != whole.read_bytes()
+    assert np.array_equal(read_audio(piped), read_audio(whole))
+    assert probe(piped).duration_s == 3
+
+
+@pytest.mark.parametrize("codec", ["libopus", "vorbis"])
+def test_every_link_of_a_chained_ogg_is_read(tmp_path, codec):
+    links = [encode(tmp_path / f"{n}.ogg", voice(3, 48000, seed=n), 48000, codec) for n in range(2)]
+    chained = b"".join(link.read_bytes() for link in links)
+    samples, second = read_audio(chained), read_audio(links[1])[8000:24000]
+    assert len(samples) / 16000 == pytest.approx(6, abs=0.1) == probe(chained).duration_s
+    at = signal.correlate(samples, second, "valid").argmax()
+    assert at > 48000 and error_db(samples[at : at + 16000], second) < -10
+    assert np.array_equal(read_audio(chained, 4, 1), samples[64000:80000])
+
+
 def test_every_format_gives_the_sound_that_was_written(any_format):
     samples, expected = read_audio(any_format), voice(LENGTH_S, 16000)
     delay = signal.correlate(samples[:18000], expected[:16000], "valid").argmax()

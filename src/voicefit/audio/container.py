@@ -3,10 +3,11 @@
 import io
 import os
 import stat
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 from av.container import InputContainer
@@ -23,6 +24,10 @@ _CONTAINERS = (
 _CLOSED = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
 _HEADERLESS = {".ul": "mulaw", ".ulaw": "mulaw", ".mulaw": "mulaw", ".al": "alaw", ".alaw": "alaw"}
 _TELEPHONE_RATE = "8000"
+_HEADER_BYTES = 1024
+_ID3_HEADER_BYTES = 10
+_AIFF_UNSIZED = b"SSND" + bytes(4)  # as a writer to a pipe leaves the size of the sound
+_W64_UNSIZED = struct.pack("<q", 2**63 - 1)
 
 
 class AudioError(VoicefitError):
@@ -54,10 +59,52 @@ class _Input:
             return -1
 
 
+class _Mended(io.RawIOBase):
+    """A file from its byte `start` on, with `header` in place of the first bytes there."""
+
+    def __init__(self, file: BinaryIO, start: int, header: bytes) -> None:
+        self._file, self._start, self._header = file, start, header
+        file.seek(start)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._file.seek(offset + (self._start if whence == os.SEEK_SET else 0), whence) - self._start
+
+    def readinto(self, buffer: Any) -> int:
+        header = self._header[self.tell() :][: len(buffer)]
+        data = header + self._file.read(len(buffer))[len(header) :]
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _as_players_read(file: BinaryIO) -> BinaryIO:
+    """Without a tag before a WAV or AIFF header, and with the size that AIFF or Wave64 lacks if written to a pipe."""
+    tag, start = file.read(_ID3_HEADER_BYTES), 0
+    if tag.startswith(b"ID3"):  # its size has seven bits in each byte
+        start = len(tag) + sum(byte << 7 * place for place, byte in enumerate(reversed(tag[6:])))
+    size = file.seek(0, os.SEEK_END) - start
+    file.seek(start)
+    stated = header = file.read(_HEADER_BYTES)
+    file.seek(0)
+    if header.startswith(b"FORM") and (at := header.find(_AIFF_UNSIZED)) > 0 and size < 2**31:
+        sizes = struct.pack(">I", size - 8), struct.pack(">I", size - at - 8)
+        header = b"FORM" + sizes[0] + header[8 : at + 4] + sizes[1]
+    elif header.startswith(b"riff") and (at := header.find(_W64_UNSIZED)) > 0:
+        header = header[:at] + struct.pack("<q", size - at + 16)
+    if header == stated and not (start and header.startswith((b"RIFF", b"FORM"))):
+        return file
+    return io.BufferedReader(_Mended(file, start, header))
+
+
 @contextmanager
 def open_file(source: Source) -> Iterator[BinaryIO]:
     if isinstance(source, bytes):
-        yield io.BytesIO(source)
+        yield _as_players_read(io.BytesIO(source))
         return
     try:
         # Opening a pipe would wait for ever.
@@ -68,7 +115,7 @@ def open_file(source: Source) -> Iterator[BinaryIO]:
     if file is None:
         raise AudioError(f"{source} is not a file. Give the path of a recording.", "missing-audio")
     with file:
-        yield file
+        yield _as_players_read(file)
 
 
 @contextmanager

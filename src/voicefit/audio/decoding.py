@@ -83,7 +83,11 @@ class Decoder:
 
     def _seek(self, start: int, stop: float) -> Place | None:
         """None where decoding has to begin at the start: near it, or in a file that cannot seek."""
-        if start < 2 * _PRE_ROLL_S * self.track.rate or self.track.codec == "shorten":
+        if (
+            start < 2 * _PRE_ROLL_S * self.track.rate
+            or self.track.codec == "shorten"
+            or self.track.is_chained
+        ):
             return None
         with suppress(av.FFmpegError):
             if self.track.times_count_samples:

@@ -9,7 +9,8 @@ import numpy as np
 from av.container import InputContainer
 from av.stream import Discard
 
-from voicefit.audio.container import AudioError, Source, damaged, name_of
+from voicefit.audio.container import AudioError, Source, damaged, name_of, open_file
+from voicefit.audio.truncation import is_chained_ogg
 
 MAX_RECORDING_S = 48 * 3600.0
 RATES = (4000, 768000)
@@ -58,6 +59,10 @@ class Track:
             self.format in _PCM_CONTAINERS and self.codec.startswith("pcm_")
         )
         self.is_webm_sound = self.format == "matroska" and len(container.streams) == 1
+        self.is_chained = False  # each link counts time from 0, and states only its own length
+        if self.format == "ogg" and len(container.streams) == 1:
+            with open_file(source) as file:
+                self.is_chained = is_chained_ogg(file)
         # Elsewhere timestamps are rounded, or follow the recorder's clock.
         self.times_count_samples = self.lossless or (self.format, self.codec) == ("ogg", "opus")
         self.lead = self._lead()
@@ -80,7 +85,7 @@ class Track:
     def _stated_s(self) -> float | None:
         """The length in the header, unless the container has none and the decoder guessed from the size."""
         has_lame_tag = self.format == "mp3" and self.stream.start_time
-        if self.format not in _STATE_THEIR_LENGTH and not has_lame_tag:
+        if self.is_chained or (self.format not in _STATE_THEIR_LENGTH and not has_lame_tag):
             return None
         if (
             self.format == "aiff"
@@ -118,6 +123,8 @@ class Track:
             if self.is_webm_sound and packet.pos is not None:
                 allowed_s = _ROUNDING_S if packet.pos > next_byte + _WEBM_HEADER_BYTES else jitter_s
                 next_byte = packet.pos + packet.size
+            if self.is_chained and time is not None and time * self.tick_s < _OGG_JITTER_S:
+                due = None
             # A container skips what it cannot parse. The jump in time is the only trace.
             if time is not None and due is not None and abs(time - due) * self.tick_s > allowed_s:
                 raise AudioError(

@@ -15,6 +15,7 @@ _PLACEHOLDER_SPREAD = 2**20
 _NOT_SOUND = re.compile(rb"ID3|TAG|APETAGEX|[\s -~]*\Z")  # a tag, or plain text
 _OGG_PAGE_BYTES = 27 + 255 + 255 * 255
 _OGG_LAST_PAGE = 4
+_OGG_SERIAL = slice(14, 18)
 _WEBM_BLOCK_HEADER = 4
 _WEBM_SLACK = 20  # room for an empty cluster
 _MATROSKA_SEGMENT = bytes.fromhex("18538067")
@@ -79,11 +80,21 @@ def _may_be_sound(start: bytes, size: int) -> bool:
     return not (is_chunk or _NOT_SOUND.match(start))
 
 
-def _ogg_flaw(file: BinaryIO) -> Flaw | None:
-    """Whether the last Ogg page is whole. It need not be flagged as the last: many recorders do not."""
+def _last_ogg_page(file: BinaryIO) -> bytes:
     file.seek(max(0, file.seek(0, os.SEEK_END) - _OGG_PAGE_BYTES))
     tail = file.read()
-    page = tail[max(0, tail.rfind(b"OggS\0")) :]
+    return tail[max(0, tail.rfind(b"OggS\0")) :]
+
+
+def is_chained_ogg(file: BinaryIO) -> bool:
+    """Whether a file of one track ends in another stream than it starts with, as where recordings were joined."""
+    first = file.read(_OGG_SERIAL.stop)
+    return first.startswith(b"OggS") and first[_OGG_SERIAL] != _last_ogg_page(file)[_OGG_SERIAL]
+
+
+def _ogg_flaw(file: BinaryIO) -> Flaw | None:
+    """Whether the last Ogg page is whole. It need not be flagged as the last: many recorders do not."""
+    page = _last_ogg_page(file)
     if len(page) < 27 or not page.startswith(b"OggS"):
         return _CUT_SHORT
     size = 27 + page[26] + sum(page[27 : 27 + page[26]])
