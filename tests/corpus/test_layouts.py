@@ -43,6 +43,49 @@ LAYOUTS = {
         {"done/a_1.txt": "one", "done/b_1.txt": "two"},
         {"batch1/a_1.wav": "one", "batch2/b_1.wav": "two"},
     ),
+    "numbered clips in two folders of any name": (
+        {"文本/001.txt": "一", "文本/002.txt": "二"},
+        {"录音/001.wav": "一", "录音/002.wav": "二"},
+    ),
+    "unique names, filed in other ways": (
+        {"text/week1/u1.txt": "one", "text/week2/u2.txt": "two"},
+        {"audio/anna/u1.wav": "one", "audio/bert/u2.wav": "two"},
+    ),
+    "folders whose names may be a microphone's": (
+        {"ch1/text/1.txt": "one", "ch2/text/1.txt": "two"},
+        {"ch1/audio/1.wav": "one", "ch2/audio/1.wav": "two"},
+    ),
+    "the kind in the file's name": (
+        {"300_TRANSCRIPT.txt": "one", "a.txt": "two", "a_text.txt": "too"},
+        {"300_AUDIO.wav": "one", "a.wav": "two", "a_audio.wav": None},
+    ),
+    "a list named after each speaker": (
+        {"transcripts/anna.txt": "1 go on\n", "transcripts/bert.txt": "1 stop it\n"},
+        {"audio/anna/1.wav": "go on", "audio/bert/1.wav": "stop it"},
+    ),
+    "a list under txt for each speaker": (
+        {"txt/anna/all.txt": "1 go on\n", "txt/bert/all.txt": "1 stop it\n"},
+        {"wav/anna/1.wav": "go on", "wav/bert/1.wav": "stop it"},
+    ),
+    "a numbered speaker's list": ({"speaker1.txt": "u1 go on\n"}, {"u1.wav": "go on"}),
+    "a list with a wide colon": ({"all.txt": "u1：你好吗\n"}, {"u1.wav": "你好吗"}),
+    "a list with speakers' codes": (
+        {"all.txt": "u1 spk01 go on\nu2 spk02 stop it\n"},
+        {"u1.wav": "go on", "u2.wav": "stop it"},
+    ),
+    "a list whose texts start with codes": (
+        {"all.txt": "u1 B12 is good\nu2 MP3 is not\n"},
+        {"u1.wav": "B12 is good", "u2.wav": "MP3 is not"},
+    ),
+    "FLEURS": (
+        {"dev.tsv": "7\t11.wav\tGo on.\tgo on\tg o | o n |\t1600\tMALE\n"},
+        {"audio/dev/11.wav": "go on"},
+    ),
+    "CSS10": ({"transcript.txt": "b/0.wav|It is 5.|It is five.|3.5\n"}, {"b/0.wav": "It is five."}),
+    "classes of clips that have transcripts": (
+        {"a.txt": "one", "labels.csv": "a.wav,happy\n"},
+        {"a.wav": "one"},
+    ),
     "Zoom": (
         {f"Rec.{kind}.vtt": f"WEBVTT\n\n00:00.000 --> 00:01.000\n{kind}\n" for kind in ("cc", "transcript")},
         {"Rec.m4a": "transcript"},
@@ -141,6 +184,12 @@ LAYOUTS = {
         {"wav/bert/a1.wav": "one", "wav/bert/a2.wav": None},
     ),
     "another speaker's, the only one": ({"txt/anna/take2.txt": "two"}, {"wav/bert/take2.wav": None}),
+    "another speaker's, with several numbers": (
+        {"carl/text/2.txt": "two", "carl/text/3.txt": "three"},
+        {"anna/audio/1.wav": None, "bert/audio/2.wav": None, "bert/audio/3.wav": None},
+    ),
+    "a book's, for its chapters": ({"book.txt": "all"}, {"book_ch1.wav": None, "book_ch2.wav": None}),
+    "a table of classes": ({"emotions.csv": "a.wav,happy\n"}, {"a.wav": None}),
     "another session's": ({"F1/Session1/prompts/5.txt": "up"}, {"F1/Session2/wav_headMic/5.wav": None}),
     "notes and old versions": (
         {
@@ -148,6 +197,7 @@ LAYOUTS = {
             "a.old.srt": "x",
             "a.bak.txt": "x",
             "a.v2.txt": "x",
+            "a.qc.txt": "x",
             "notes/a.txt": "x",
             "old/a.txt": "x",
         },
@@ -225,6 +275,41 @@ def test_a_list_of_ids_and_texts_is_read_from_its_path_or_its_folder(put, tmp_pa
 def test_a_list_of_ids_may_have_a_header_or_a_title(put, tmp_path, top):
     lay_out(put, {"list.csv": top + 'u001,we walked home\nu002,"close it, please"\n'}, TWO)
     assert texts_by_file(read_corpus(tmp_path), tmp_path) == TWO
+
+
+@pytest.mark.parametrize("name", ["test.txt", "test_list.txt"])
+def test_a_list_that_is_named_after_a_folder_takes_no_audio_from_another(put, tmp_path, name):
+    lay_out(put, {name: "1 go on\n2 stop it\n"}, ["test/1.wav", "train/1.wav", "train/2.wav"])
+    first, second = require_clean(read_corpus(tmp_path / name))
+    assert (first.audio, second.audio.exists()) == (tmp_path / "test/1.wav", False)
+
+
+def test_the_speaker_of_a_listed_clip_is_its_own_folder(put, tmp_path):
+    lay_out(put, *LAYOUTS["a list named after each speaker"])
+    assert [row.speaker for row in read_corpus(tmp_path, {"speaker": "folder"}).utterances] == [
+        "anna",
+        "bert",
+    ]
+
+
+def test_two_versions_of_one_list_are_not_joined(put, tmp_path):
+    lay_out(put, {"anna/first.txt": "1 go on\n", "anna/second.txt": "1 go in\n"}, ["anna/1.wav"])
+    with pytest.raises(VoicefitError, match="several corpora"):
+        read_corpus(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("files", "recordings", "kind"),
+    [
+        (*LAYOUTS["numbered clips in two folders of any name"], "paired-by-name"),
+        ({"a.txt": "one", "ages.csv": "file,age\na.wav,9\n"}, ["a.wav"], "unread-file"),
+        ({"1.txt": "whose?", "anna/1.txt": "one"}, ["anna/1.wav", "bert/1.wav"], "bad-row"),
+    ],
+)
+def test_a_transcript_in_doubt_is_named(put, tmp_path, files, recordings, kind):
+    lay_out(put, files, recordings)
+    fault = read_corpus(tmp_path).faults[0]
+    assert (fault.kind, fault.origin.file) == (kind, tmp_path / next(iter(files)))
 
 
 def test_a_listed_id_with_no_audio_keeps_its_row_and_one_with_two_is_refused(put, tmp_path):

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from voicefit.corpus import limits
 from voicefit.corpus.columns import assign_roles, checked_columns, fold, in_milliseconds, usual_role
 from voicefit.corpus.ids import with_made_ids
 from voicefit.corpus.locate import Locator
-from voicefit.corpus.plain_text import IGNORED, has_gap, has_words, is_pause, plain_transcript, why_not_speech
+from voicefit.corpus.plain_text import IGNORED, has_words, is_pause, plain_transcript, why_not_speech
 from voicefit.corpus.utterance import Corpus, Embedded, Fault, Origin, Utterance
 from voicefit.corpus.values import (
     SILENCE,
@@ -70,6 +70,7 @@ class Collector:
         self._utterances: list[Utterance] = []
         self._faults: list[Fault] = []
         self.warned_of: set[Path] = set()
+        self._last_read: tuple[Path, str] | None = None
         self._locators: dict[Path, Locator] = {}
         self._column_names: dict[str, None] = {}
         self._filled_roles: set[str] = set()
@@ -80,13 +81,13 @@ class Collector:
         return self._locators[base]
 
     def whole_text(self, path: Path) -> str:
-        """The text of one recording's transcript file."""
-        with _one_file():
-            return limits.read_whole(path, self.encoding)
-
-    def start_of(self, path: Path) -> str:
-        with _one_file():
-            return limits.read_start(path, self.encoding)
+        """The text of one recording's transcript file. The last is kept, since its format is told before it is read."""
+        if self._last_read is None or self._last_read[0] != path:
+            try:
+                self._last_read = path, limits.read_whole(path, self.encoding)
+            except VoicefitError as error:
+                raise BadTranscriptFile(str(error)) from error
+        return self._last_read[1]
 
     def plain_text(self, content: str, name: str, origin: Origin) -> str:
         """What was said in the clip of this name, without the notes that may stand beside it."""
@@ -102,8 +103,8 @@ class Collector:
             )
         return text
 
-    def audio_paths(self) -> set[Path]:
-        return {utterance.audio for utterance in self._utterances}
+    def audio_paths(self, only_unlabelled: bool = False) -> set[Path]:
+        return {row.audio for row in self._utterances if row.text is None or not only_unlabelled}
 
     def chosen(self, names: Iterable[str]) -> Mapping[str, str]:
         """The roles that columns fill other than by their usual names."""
@@ -141,30 +142,33 @@ class Collector:
             self.error("bad-row", str(error), origin, utterance_id)
 
     @contextmanager
-    def defaults(self, speaker: str | None, tags: Mapping[str, Any]) -> Iterator[None]:
-        """Gives the utterances added inside these tags, and this speaker unless they have their own."""
+    def defaults(self, of_audio: Callable[[Path], tuple[str | None, Mapping[str, Any]]]) -> Iterator[None]:
+        """Gives the utterances added inside the speaker and tags of their audio, unless they have their own."""
         first = len(self._utterances)
         yield
-        self._utterances[first:] = [
-            replace(row, speaker=row.speaker or speaker, tags={**tags, **row.tags})
-            for row in self._utterances[first:]
-        ]
+        for index, row in enumerate(self._utterances[first:], first):
+            speaker, tags = of_audio(row.audio)
+            if speaker or tags:
+                self._utterances[index] = replace(
+                    row, speaker=row.speaker or speaker, tags={**tags, **row.tags}
+                )
 
-    def add(self, utterance: Utterance) -> None:
-        """Take an utterance. One whose id is "" is given an id at the end."""
+    def add(self, utterance: Utterance, is_stored: bool = False) -> None:
+        """Take an utterance. One whose id is "" is given an id at the end.
+
+        A row that voicefit stored keeps its text, whatever that is: a run may have trained or been scored on it.
+        """
         if len(self._utterances) >= limits.MAX_ROWS:
             raise limits.too_large(self.path, f"{limits.MAX_ROWS:,} rows")
-        if utterance.text and utterance.text.lower() == IGNORED:
+        text = utterance.text or ""
+        if text.lower() == IGNORED and not is_stored:
             self.ignored.append(utterance)
-            self._leave_out(utterance, "the mark of a stretch that is not transcribed")
+            self._leave_out(utterance, why_not_speech(text))
             return
-        if utterance.text and self.needs_audio and (what := why_not_speech(utterance.text)):
-            message = (
-                f"{utterance.text[:80]!r} is {what}, not a transcript, so the clip is unlabelled. "
-                "Type what was said, or remove the clip."
-            )
-            self.warn("not-speech", message, utterance.origin or Origin(self.path), utterance.id or None)
-            utterance = replace(utterance, text=None)
+        if text and self.needs_audio and (what := why_not_speech(text)):
+            outcome = "but it is kept as it was stored" if is_stored else "so the clip is unlabelled"
+            self._warn_not_speech(utterance, f"{what}, {outcome}. Type what was said, or remove the clip")
+            utterance = utterance if is_stored else replace(utterance, text=None)
         if utterance.is_span and utterance.duration_s is not None and utterance.duration_s <= 0:
             raise ValueError(
                 f"The span at {utterance.offset_s:g} s does not end after it starts. Correct it."
@@ -198,18 +202,19 @@ class Collector:
             self.warn_no_text(origin)
         elif is_pause(text):
             return
-        elif not text or not self.needs_audio:
+        elif not text or not self.needs_audio or text.lower() == IGNORED:
             self.add(span)
         elif what := why_not_speech(text) or (None if has_words(text) else "a sound, with no words"):
             self._leave_out(span, what)
-        elif has_gap(text):
-            self._leave_out(span, "not all transcribed")
         else:
             self.add(span)
 
-    def _leave_out(self, row: Utterance, what: str) -> None:
+    def _leave_out(self, row: Utterance, what: str | None) -> None:
         place = f"the span at {row.offset_s:g} s" if row.is_span else "the row"
-        message = f"{str(row.text)[:80]!r} is {what}, so {place} is left out."
+        self._warn_not_speech(row, f"{what}, so {place} is left out")
+
+    def _warn_not_speech(self, row: Utterance, what: str) -> None:
+        message = f"{str(row.text)[:80]!r} is {what}."
         self.warn("not-speech", message, row.origin or Origin(self.path), row.id or None)
 
     def add_cells(
@@ -221,6 +226,7 @@ class Collector:
         *,
         embedded: Embedded | None = None,
         empty_is_silence: bool = False,
+        is_stored: bool = False,
     ) -> None:
         """Take a row of named cells, of which `roles` says what each means."""
         value = {role: cells.get(name) for role, name in roles.items()}
@@ -247,7 +253,7 @@ class Collector:
         language = parse_name(value.get("language"), "language")
         utterance = Utterance(
             id=parse_name(value.get("id"), "id") or "",
-            audio=self.locator(origin.file.parent).find(written),
+            audio=self.locator(origin.file.parent).find(written, origin.file.stem),
             offset_s=offset_s or 0.0,
             duration_s=duration_s if offset_s is not None else duration_s or None,
             channel=parse_channel(value.get("channel")),
@@ -259,7 +265,7 @@ class Collector:
             embedded=embedded,
             whole_s=duration_s if offset_s is None else None,
         )
-        self.add(utterance)
+        self.add(utterance, is_stored)
         if text is None and "text" in roles and not empty_is_silence:
             self.warn_no_text(origin)
 
@@ -311,14 +317,6 @@ class Collector:
                 )
                 self.error("duplicate-id", message, row.origin or Origin(self.path), row.id)
         self._utterances = [row for row in self._utterances if first.get(row.id, row) is row]
-
-
-@contextmanager
-def _one_file() -> Iterator[None]:
-    try:
-        yield
-    except VoicefitError as error:
-        raise BadTranscriptFile(str(error)) from error
 
 
 def _time_s(value: Mapping[str, Any], roles: Mapping[str, str], role: str) -> float | None:

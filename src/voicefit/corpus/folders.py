@@ -60,6 +60,17 @@ def names_text(name: str) -> bool:
     return any(_TEXT_WORD.fullmatch(word) for word in _WORD.findall(loose(name)))
 
 
+def is_text_name(name: str) -> bool:
+    """Whether a name says that and nothing more: phrase, but not anna_phrase."""
+    return names_text(name) and not owner_of((name,))
+
+
+def is_named_after(list_name: str, folder_name: str) -> bool:
+    """True of the lists anna, anna_text and train_list, for the folders anna and wav_train."""
+    whole, part = owner_of((list_name,)), owner_of((folder_name,))
+    return bool(part) and (part == whole or (set(part) < set(whole) and not "".join(part).isdecimal()))
+
+
 def is_aside(name: str) -> bool:
     """Whether a name says that this is a note, an old version or a recogniser's output."""
     return any(_ASIDE_WORD.fullmatch(word) for word in _WORD.findall(loose(name)))

@@ -1,6 +1,7 @@
 """How large a corpus file may be, and text reading that keeps to it."""
 
 import gzip
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -28,7 +29,7 @@ def too_large(path: Path, limit: str) -> VoicefitError:
 
 def suffix_of(path: Path) -> str:
     """In lower case, and under any .gz."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return os.path.splitext(path.name.lower().removesuffix(".gz"))[1]  # noqa: PTH122 (a Path costs far more)
 
 
 def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
@@ -66,11 +67,15 @@ def _blocks(path: Path, encoding: str | None, max_bytes: int | None) -> Iterator
             "Americas), or save it again as UTF-8."
         )
     try:
-        if max_bytes:
+        if max_bytes and (opener is not open or not _is_small(path, max_bytes)):
             _require_within(path, opener, max_bytes)
         yield from text_blocks(path, encoding, cure, opener)
     except (EOFError, zlib.error) as error:
         raise VoicefitError(f"{path} is not a whole gzipped file ({error}). Copy it again.") from error
+
+
+def _is_small(path: Path, max_bytes: int) -> bool:
+    return path.is_file() and path.stat().st_size <= min(max_bytes, MAX_ROWS)
 
 
 def _require_within(path: Path, opener: Opener, max_bytes: int) -> None:

@@ -8,7 +8,16 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from voicefit.corpus.folders import is_aside, is_audio_name, loose, names_text, owner_of, walk, without_suffix
+from voicefit.corpus.folders import (
+    is_aside,
+    is_audio_name,
+    is_named_after,
+    is_text_name,
+    loose,
+    owner_of,
+    walk,
+    without_suffix,
+)
 from voicefit.errors import some
 
 AUDIO_FOLDERS = ("clips", "wavs", "wav", "audio", "sph")  # where corpora keep the files that they name barely
@@ -41,9 +50,11 @@ class Locator:
         self._roots = (base, *roots)
         self._folders = lru_cache(maxsize=65536)(self._candidates)
         self._listing = lru_cache(maxsize=64)(_listing)
+        self._named_after = lru_cache(maxsize=1)(self._find_named_after)
         self._has_audio = lru_cache(maxsize=1)(self._find_audio)
 
-    def find(self, written: str) -> Path:
+    def find(self, written: str, list_name: str = "") -> Path:
+        """A list that is named after a subfolder, as anna.txt or train.txt may be, searches no other."""
         if _URL.match(written):
             raise ValueError(f"{written} is a URL, and voicefit opens none. Download it and give its path.")
         if len(written) > _MAX_PATH_CHARS or "\0" in written:
@@ -54,7 +65,7 @@ class Locator:
         if path := self._first(folders, name):
             return path
         if not head:
-            return self._further_down(name, folders) or given / name
+            return self._further_down(name, folders, list_name) or given / name
         # Two absent folders never share a stand-in: both speakers' 001.wav would become one file.
         path = self._first((f for f in stand_ins if self.moved.get(f, head) == head), name)
         if path:
@@ -68,29 +79,46 @@ class Locator:
         except ValueError:
             return "/" not in written and loose(written) in self._below  # several have that name
 
-    def _further_down(self, name: str, usual: list[Path]) -> Path | None:
+    def _further_down(self, name: str, usual: list[Path], list_name: str) -> Path | None:
         """The one recording of this name in any subfolder. A file that is gone from among its fellows is not."""
         if is_audio_name(name) and self._has_audio(tuple(usual)):
             return None
         matches = self._below.get(loose(name), [])
+        if matches and (own := self._named_after(list_name)):
+            matches = [path for path in matches if path.parent in own]
         if len(matches) > 1:
             raise ValueError(f"{name} could be {some(matches)}. Give its folder too.")
         return matches[0] if matches else None
+
+    def _find_named_after(self, list_name: str) -> set[Path]:
+        depth = len(self._top.parts)
+        return {
+            folder
+            for folder in self._audio_folders
+            if any(is_named_after(list_name, name) for name in folder.parts[depth:])
+        }
 
     def _find_audio(self, folders: Sequence[Path]) -> bool:
         return any(is_audio_name(name) for folder in folders for name in self._listing(folder))
 
     @cached_property
+    def _top(self) -> Path:
+        """Where a search starts. From a folder such as `transcripts`, it covers those beside that folder too."""
+        return self.base.parent if is_text_name(self.base.name) else self.base
+
+    @cached_property
     def _below(self) -> dict[str, list[Path]]:
-        """Recordings by name and by stem. From a folder such as `transcripts`, those beside that folder too."""
-        is_text_folder = names_text(self.base.name) and not owner_of((self.base.name,))
-        top = self.base.parent if is_text_folder else self.base
+        """Recordings by name and by stem."""
         found = defaultdict(list)
-        for path in walk(top, _SEARCH_DEPTH):
-            if is_audio_name(path.name) and not any(map(is_aside, path.parts[len(top.parts) : -1])):
+        for path in walk(self._top, _SEARCH_DEPTH):
+            if is_audio_name(path.name) and not any(map(is_aside, path.parts[len(self._top.parts) : -1])):
                 for key in (loose(path.name), loose(path.stem)):
                     found[key].append(path)
         return found
+
+    @cached_property
+    def _audio_folders(self) -> set[Path]:
+        return {path.parent for paths in self._below.values() for path in paths}
 
     def _first(self, folders: Iterable[Path], name: str) -> Path | None:
         for folder in folders:
@@ -111,6 +139,8 @@ class Locator:
         if head:
             places.append(_joined(self.base.parent, head))
         places += [_joined(self.base / folder, head) for folder in AUDIO_FOLDERS]
+        if not head and is_text_name(self.base.parent.name):  # txt/anna goes with wav/anna
+            places += [self.base.parent.parent / folder / self.base.name for folder in AUDIO_FOLDERS]
         if folders := _existing(places):
             return given, folders[:1] if head else folders, []
         parts = [part for part in head.split("/") if part not in ("", ".", "..") and not _DRIVE.match(part)]

@@ -1,17 +1,19 @@
 """Which recording a transcript belongs to: the nearest of its name, and never one in another speaker's folder."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
-from voicefit.corpus.folders import Owner, is_aside, is_audio_name, loose, names_text, owner_of
+from voicefit.corpus.folders import Owner, is_aside, is_audio_name, is_text_name, loose, names_text, owner_of
 
 # What may stand between a recording's name and a transcript's suffix: talk.en.srt, Recording.transcript.vtt.
-_QUALIFIER = re.compile(r"\.([a-z]{2}([-_]\w+)?|normalized|trans|transcript|transcription|prompt)$")
+_QUALIFIER = re.compile(r"(\.([a-z]{2}([-_]\w+)?|normalized|prompt|trans)|[-_. ](text|transcript(ion)?))$")
+_TWO_LETTERS = re.compile(r"\.([a-z]{2})(?![a-z])")
 _CAPTION_QUALIFIER = re.compile(r"\.([a-z]{3}|forced|captions?)$")
-_MICROPHONE = re.compile(r"[-_. ](mic|ch|channel)\d+$")  # p225_001_mic2
+_MICROPHONE = re.compile(r"([-_. ](mic\d+|audio)|\.ch\d+)$")  # p225_001_mic2
 _ABOUT_THE_CORPUS = re.compile(
     r"\d*readme|licen[cs]e|copying|changelog|speakers|chapters|books|.*\.original$"
 )
@@ -35,6 +37,24 @@ def _text_folders(recordings: Sequence[Path], transcripts: Sequence[Path]) -> se
     return {folder for folder in beside if uses[folder.name] > 1 and not is_aside(folder.name)}
 
 
+@cache
+def _may_qualify(end: str) -> bool:
+    """Two letters must be a language's, as in talk.en.srt and not in talk.ok.txt, or Zoom's mark for captions."""
+    from langcodes import tag_is_valid
+
+    code = _TWO_LETTERS.match(end)
+    return not code or code[1] == "cc" or tag_is_valid(code[1])
+
+
+def _nearest(transcript: Path, found: list[Path]) -> list[Path]:
+    """Those that share most of its path: room1/text goes with room1/audio, though a room may be a microphone."""
+    if len(found) < 2:
+        return found
+    shared = [len(os.path.commonpath([transcript, path])) for path in found]
+    most = max(shared)
+    return [path for path, length in zip(found, shared, strict=True) if length == most]
+
+
 class Recordings:
     """The audio files under `root`, found by the place and name of a transcript."""
 
@@ -44,13 +64,18 @@ class Recordings:
         self._text_folders = _text_folders(self.paths, transcripts)
         self._named: dict[str, dict[Owner, list[Path]]] = defaultdict(lambda: defaultdict(list))
         self._in_folder: dict[Path, list[Path]] = defaultdict(list)
+        self._with_audio: set[Owner] = set()
+        self.by_name_alone: list[tuple[Path, Path]] = []  # numbered pairs for which no folder's name vouches
+        stems = {loose(path.stem) for path in self.paths}
         for path in self.paths:
-            stem = loose(path.stem)
-            for name in {stem, loose(path.name), _MICROPHONE.sub("", stem)}:
-                self._named[name][self.owner(path)].append(path)
+            stem, owner = loose(path.stem), self.owner(path)
+            take = _MICROPHONE.sub("", stem)
+            for name in {stem, loose(path.name), stem if take in stems else take}:
+                self._named[name][owner].append(path)
             self._in_folder[path.parent].append(path)
-        self._with_audio = {self.owner(path) for path in self.paths}
-        self._with_text = {self.owner(path) for path in transcripts if not is_about_corpus(path)}
+            self._with_audio.add(owner)
+        self._transcripts = [path for path in transcripts if not is_about_corpus(path)]
+        self._with_text = {self.owner(path) for path in self._transcripts}
         self._without_text = [(each, set(each)) for each in self._with_audio - self._with_text]
         self._kin = cache(self._find_kin)
 
@@ -61,16 +86,20 @@ class Recordings:
     def has_name(self, written: str) -> bool:
         return loose(written.replace("\\", "/").rpartition("/")[2]) in self._named
 
-    def has_audio_for(self, listing: Path) -> bool:
-        """Whether the folder of this list, or the one that matches it, holds recordings."""
-        return self.owner(listing) in self._with_audio or bool(self._kin(self.owner(listing)))
+    def folder_of_list(self, listing: Path) -> Owner | None:
+        """Whose recordings a list is of: the folder that it is named after, its own, or one that matches that."""
+        owner = self.owner(listing)
+        named = owner + owner_of((listing.stem,))
+        if named in self._with_audio or any(set(named) < set(each) for each in self._kin(named)):
+            return named
+        return owner if owner in self._with_audio or self._kin(owner) else None
 
     def of(self, transcript: Path, is_timed: bool = False, name: str | None = None) -> list[Path]:
         """The recordings of its name, or of `name`. `rivals` says whether several can all be right."""
         name = loose(name or transcript.stem)
         while name not in self._named:
             end = _QUALIFIER.search(name) or (_CAPTION_QUALIFIER.search(name) if is_timed else None)
-            if not end or is_aside(end[0]):
+            if not end or is_aside(end[0]) or not _may_qualify(end[0]):
                 return []
             name = name[: end.start()]
         owner, by_owner = self.owner(transcript), self._named[name]
@@ -78,30 +107,48 @@ class Recordings:
         if transcript.parent in self._in_folder:  # a folder with audio keeps its transcripts to itself
             return [path for path in own if path.parent == transcript.parent]
         if own or owner in self._with_audio or any(map(is_aside, owner)):
-            return own
-        # One folder of any name with all the text, unless it may be a speaker's, whose clips are numbered.
-        is_only_pair = len(self._with_text) == 1 and not name.isdecimal()
-        if (
-            is_only_pair
-            and len(transcript.parts) == self._depth + 2
-            and not names_text(transcript.parent.name)
-        ):
+            return _nearest(transcript, own)
+        if not owner and len(by_owner) > 1:  # nothing says whose it is
             return [path for paths in by_owner.values() for path in paths]
-        return [path for each in self._kin(owner) for path in by_owner.get(each, ())]
+        if kin := [path for each in self._kin(owner) for path in by_owner.get(each, ())]:
+            return kin
+        found = [path for paths in by_owner.values() for path in paths]
+        if not name.isdecimal():
+            return found if self._has_one_text_folder or self._names_decide else []
+        if not (self._has_one_text_folder and self._names_decide):  # it may be a speaker's, with no audio yet
+            return []
+        self.by_name_alone.append((transcript, found[0]))
+        return found
 
     def alone_with(self, transcript: Path) -> list[Path]:
         """For a file called phrase.txt or the like, the recording of a folder that has just one."""
         beside = self._in_folder.get(transcript.parent, [])
-        return (
-            beside
-            if len(beside) == 1 and names_text(transcript.stem) and not owner_of((transcript.stem,))
-            else []
-        )
+        return beside if len(beside) == 1 and is_text_name(transcript.stem) else []
 
     def rivals(self, found: Sequence[Path]) -> bool:
         """Whether these are different recordings, and not one take as several microphones heard it."""
         places = {(path.parent, loose(path.stem)) for path in found}
         return len(places) < len(found) or len({self.owner(path) for path in found}) > 1
+
+    @cached_property
+    def _has_one_text_folder(self) -> bool:
+        """Whether one folder at the top holds all the text. In txt/anna or anna_text, the name is a speaker's."""
+        places = {path.parts[self._depth : -1] for path in self._transcripts}
+        return len(places) == 1 and all(len(names) == 1 and not names_text(names[0]) for names in places)
+
+    @cached_property
+    def _names_decide(self) -> bool:
+        """Whether text and audio are filed apart, under folders that do not correspond, and match one to one."""
+        names = Counter(
+            loose(path.stem) for path in self._transcripts if not any(map(is_aside, self.owner(path)))
+        )
+        matched = [name for name, count in names.items() if count == len(self._named.get(name, ())) == 1]
+        return (
+            not self._with_text & self._with_audio
+            and (self._has_one_text_folder or max(len(self._with_text), len(self._with_audio)) > 1)
+            and len(matched) > max(1, len(self.paths) / 2, names.total() / 2)
+            and {owner for name in matched for owner in self._named[name]} == self._with_audio
+        )
 
     def _find_kin(self, owner: Owner) -> list[Owner]:
         """Folders of audio with no transcripts whose names add to this one's, or leave some out."""

@@ -26,12 +26,13 @@ _ID_LINES = tuple(
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         r'\( ?(?P<id>\S+) +"(?P<text>.*)" ?\)',  # Festival's and CMU ARCTIC's
-        rf"(?P<id>.{{1,300}}?(?:{_SUFFIXES}))(?:\s*[:=]|\s+[-–]\s|\s|$)(?P<text>.*)",
-        r"(?P<id>\S+?)(?:\s*:(?![\\/\d])|\s+[-–=]\s|\s|$)(?P<text>.*)",
+        rf"(?P<id>.{{1,300}}?(?:{_SUFFIXES}))(?:\s*[:：=]|\s+[-–]\s|\s|$)(?P<text>.*)",
+        r"(?P<id>\S+?)(?:\s*:(?![\\/\d])|：|\s+[-–=]\s|\s|$)(?P<text>.*)",
     )
 )
 _NUMBERED_LINE = re.compile(r"(?P<id>[\w-]+)[:.)](?P<text>.*)")  # "1. Go on" and "001:7 cats"
 _ID_LAST = re.compile(r"(?:<s> )?(?P<text>.*?)(?:</s> ?)?\((?P<id>[^()\s]+)\)")  # sclite's and Sphinx's
+_SPEAKER_FIRST = re.compile(r"([A-Za-z]+[-_]?\d\w*):?\s+(\S.*)")  # spk01 we walked
 _EXCEL_HINT = re.compile(r'"?sep=.?"?\s*')
 
 
@@ -72,6 +73,12 @@ class Layout:
         )
 
     @property
+    def has_speaker_codes(self) -> bool:
+        """As a list of an id, a speaker and a text has, with only spaces between them."""
+        codes = [match[1] for cells in self.rows if (match := _SPEAKER_FIRST.fullmatch(cells[-1]))]
+        return len(self.rows) == len(codes) > len({re.sub(r"\d.*", "", code) for code in codes})
+
+    @property
     def is_timed(self) -> bool:
         """Whether this is the transcript of one recording, with a row for each span."""
         return {"text", "offset"} <= self.roles and "audio" not in self.roles
@@ -87,6 +94,8 @@ def read_delimited(path: Path, into: Collector, audio: Path | None = None) -> No
     rows: Iterator[Row]
     if separator == _AFTER_ID:
         rows = ((number, split_id_line(line, is_clip)) for number, line in lines)
+        if layout.has_speaker_codes:
+            rows = ((number, _with_speaker(cells)) for number, cells in rows)
     elif layout.has_bare_commas:
         rows = ((number, re.split(f"{separator}(?! )", line)) for number, line in lines)
     elif separator in ",;" or _is_quoted(path, layout, into):
@@ -116,6 +125,11 @@ def split_id_line(line: str, is_clip: IsClip) -> list[str]:
         return [line]
     text = match["text"].strip()
     return [match["id"], text[1:-1] if re.fullmatch(r'"[^"]*"', text) else text]
+
+
+def _with_speaker(cells: list[str]) -> list[str]:
+    match = _SPEAKER_FIRST.fullmatch(cells[-1])
+    return [cells[0], *(match.groups() if match else ("", *cells[1:]))]
 
 
 def _roughly(line: str, separator: str) -> list[str]:

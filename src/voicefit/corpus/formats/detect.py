@@ -9,7 +9,15 @@ from pathlib import Path
 from voicefit.corpus.collect import Collector, ReadOptions
 from voicefit.corpus.folders import is_aside, is_audio_name, names_text, walk
 from voicefit.corpus.formats.delimited import Layout, read_delimited
-from voicefit.corpus.formats.folder import TIMED_READERS, Folder, in_folder, is_timed, read_folder, read_timed
+from voicefit.corpus.formats.folder import (
+    TIMED_READERS,
+    Folder,
+    is_timed,
+    name_unread,
+    read_folder,
+    read_timed,
+    with_folders,
+)
 from voicefit.corpus.formats.jsonl import first_object, read_jsonl
 from voicefit.corpus.formats.kaldi import is_kaldi_file, read_kaldi
 from voicefit.corpus.formats.lhotse import lhotse_kind, read_lhotse, supervisions_beside
@@ -31,7 +39,7 @@ _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
 _SHARD = re.compile(r"(-\d+-of-\d+(-[0-9a-f]+)?|[-_.]?\d+)\.parquet$")
 _MANIFEST_NAME = re.compile(r"(metadata|manifest|filelist|transcript(ion)?s)\.txt")
 _OTHER_FACTS = re.compile(
-    r"utt2|spk2|speaker|reported|duration|gender|emotion|score|md5|sha\d|checksum", re.IGNORECASE
+    r"utt2|spk2|speaker(?![-_ ]?\d)|reported|duration|gender|emotion|score|md5|sha\d|checksum", re.IGNORECASE
 )
 _PART = re.compile(r"(train|dev|val|test|eval)(ing|elopment|id|idation|uation)?(?![a-z])")
 
@@ -124,20 +132,8 @@ def _read_folder(root: Path, into: Collector) -> None:
     found = _corpora(top, folder, into) or _corpora(below, folder, into)
     if not found and (parts := _parts(root, {path.parent for path in folder.recordings.paths})):
         raise _several(root, parts)
-    if found[1:] and not _are_one_corpus(found, folder):
-        raise _several(root, found)
     if found:
-        into.ids_by_file = len(found) > 1
-        for path in found:
-            with in_folder(path.parent, into, {}) if found[1:] else nullcontext():
-                read_any(path, into)
-        listed = into.audio_paths() | {row.audio for row in into.ignored}
-        if unlisted := [path.name for path in folder.recordings.paths if path not in listed]:
-            lists, count = some([path.name for path in found], 3), counted(len(unlisted), "audio file")
-            message = (
-                f"Not used, for lack of a row in {lists} that could be read: {count} ({some(unlisted)})."
-            )
-            into.warn("unlisted-audio", message, Origin(root))
+        _read_lists(found, folder, into)
     elif folder.recordings.paths or any(path.name.lower().endswith(TRANSCRIPTS) for path in folder.files):
         for path in top:
             if (
@@ -157,6 +153,25 @@ def _read_folder(root: Path, into: Collector) -> None:
         raise VoicefitError(f"{root} holds no audio and no manifest. Check the path.{files}")
 
 
+def _read_lists(lists: Sequence[Path], folder: Folder, into: Collector) -> None:
+    root = folder.root
+    if lists[1:] and not _are_one_corpus(lists, folder):
+        raise _several(root, lists)
+    into.ids_by_file = len(lists) > 1
+    with with_folders(into, {}) if lists[1:] else nullcontext():
+        for path in lists:
+            read_any(path, into)
+    names = some([path.relative_to(root) for path in lists], 3)
+    listed = into.audio_paths() | {row.audio for row in into.ignored}
+    if unlisted := [path.relative_to(root) for path in folder.recordings.paths if path not in listed]:
+        count = counted(len(unlisted), "audio file")
+        message = f"Not used, for lack of a row in {names} that could be read: {count} ({some(unlisted)})."
+        into.warn("unlisted-audio", message, Origin(root))
+    unlabelled = into.audio_paths(only_unlabelled=True)
+    unread = [path for path in folder.texts if unlabelled.intersection(folder.paired.get(path, ()))]
+    name_unread(unread, f"since the folder is read by {names}, which gives its recording no text", into)
+
+
 def _several(root: Path, found: Sequence[Path]) -> VoicefitError:
     names = some([path.relative_to(root) for path in found], 12)
     return VoicefitError(f"{root} holds several corpora: {names}. Give the path of one of them.")
@@ -164,12 +179,8 @@ def _several(root: Path, found: Sequence[Path]) -> VoicefitError:
 
 def _are_one_corpus(found: Sequence[Path], folder: Folder) -> bool:
     """Whether these are the lists of different speakers or sessions, each with its own audio."""
-    recordings = folder.recordings
-    return (
-        all(path.is_file() and recordings.has_audio_for(path) for path in found)
-        and len({recordings.owner(path) for path in found}) == len(found)
-        and not _parts(folder.root, [*found, *(path.parent for path in found)])
-    )
+    owners = {folder.recordings.folder_of_list(path) for path in found if path.is_file()} - {None}
+    return len(owners) == len(found) and not _parts(folder.root, [*found, *(path.parent for path in found)])
 
 
 def _corpora(files: Sequence[Path], folder: Folder, into: Collector) -> list[Path]:
@@ -224,7 +235,9 @@ def _is_manifest(path: Path, folder: Folder, into: Collector, needs_list: bool) 
     if is_named and (
         layout.has_bars or any(len(cells) > 1 and any(map(is_audio_name, cells)) for cells in layout.rows)
     ):
-        return not layout.is_timed
+        # With no header and no sentences, it is as likely to give each clip's speaker or class.
+        is_doubtful = _OTHER_FACTS.search(path.stem) or not needs_list
+        return not layout.is_timed and (not is_doubtful or _has_sentences(layout.rows))
     if len(layout.rows) == 1 and layout.rows[0][0].isalpha() and recordings.alone_with(path):  # phrase.txt
         return False
     return (
@@ -243,10 +256,14 @@ def _lists_texts(path: Path, rows: list[list[str]], folder: Folder, is_headed: b
         or is_aside(path.stem)
     ):
         return False
-    has_sentences = any(
-        re.search(r"\s[^\W\d]|[^\0-\u0dff]{3}", cell) for cells in named for cell in cells[1:]
+    return (
+        is_headed or names_text(path.stem) or (_has_sentences(named) and not _OTHER_FACTS.search(path.stem))
     )
-    return is_headed or names_text(path.stem) or (has_sentences and not _OTHER_FACTS.search(path.stem))
+
+
+def _has_sentences(rows: list[list[str]]) -> bool:
+    """Whether any cell after the first has several words, or is in a script that has no spaces."""
+    return any(re.search(r"\s[^\W\d]|[^\0-\u0dff]{3}", cell) for cells in rows for cell in cells[1:])
 
 
 def _parts(root: Path, places: Iterable[Path]) -> list[Path]:

@@ -3,8 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from voicefit.corpus.collect import Collector
@@ -17,6 +17,7 @@ from voicefit.corpus.formats.stm import read_stm
 from voicefit.corpus.formats.subtitles import read_subtitles
 from voicefit.corpus.formats.tiers import elan_recording, is_alignment, read_elan, read_textgrid
 from voicefit.corpus.leaks import SAME_TAKE
+from voicefit.corpus.limits import read_start
 from voicefit.corpus.pairing import Recordings, is_about_corpus
 from voicefit.corpus.utterance import Origin, Utterance
 from voicefit.corpus.values import parse_seconds, parse_text
@@ -34,10 +35,14 @@ TIMED_READERS: dict[str, TimedReader] = {
     ".srt": read_subtitles,
     ".sbv": read_subtitles,
 }
+_TABLE_RANK, _PLAIN_RANK, _ALIGNMENT_RANK = range(len(TIMED_READERS), len(TIMED_READERS) + 3)
 _PLAIN = (".txt", ".lab", ".trn")
 _TABLES = (".csv", ".tsv")
 _LINKED_RECORDING = {".eaf": elan_recording, ".cha": chat_recording}
 _FOLDER = "folder"  # the one column that a folder has
+_SECOND_CHOICE = re.compile(
+    r"(\.cc|[-_ ](text|transcript(ion)?))$", re.IGNORECASE
+)  # .cc is Zoom's live captions
 _SESSION = re.compile(r"(session|sess)[ _-]?\d\w*", re.IGNORECASE)
 _AUDACITY_LABEL = re.compile(r"(\d+[.,]\d+)\t(\d+[.,]\d+)(?:\t([^\t]*))?")
 _TIMED_HEADER = re.compile(r"[^\n]{0,200}(start|sttime|begin|offset)", re.IGNORECASE)
@@ -69,23 +74,31 @@ def read_folder(folder: Folder, into: Collector) -> None:
     listed = into.audio_paths()
     transcripts, same_take = _transcripts(folder, into)
     outranked: list[Path] = []
-    for audio in (path for path in folder.recordings.paths if path not in listed):
-        with in_folder(audio.parent, into, same_take.get(audio, {})), into.row(Origin(audio)):
-            if re.search(r"[\ud800-\udfff]", str(audio)):
-                raise ValueError("Its name is not UTF-8. Rename it.")
-            if audio in transcripts:
-                outranked += _read_best(audio, transcripts[audio], into)
-                continue
-            into.add(Utterance("", audio, origin=Origin(audio)))
-            if transcripts or chapters:
-                message = f"It has no transcript, so it is unlabelled. Put one in {audio.stem}.txt beside it."
-                into.warn("empty-text", message, Origin(audio))
-    _name_unread(outranked, "since another transcript of the same recording is", into)
-    if any(path not in listed and path not in transcripts for path in folder.recordings.paths):
+    unlisted = [path for path in folder.recordings.paths if path not in listed]
+    with with_folders(into, same_take):
+        for audio in unlisted:
+            with into.row(origin := Origin(audio)):
+                if re.search(r"[\ud800-\udfff]", str(audio)):
+                    raise ValueError("Its name is not UTF-8. Rename it.")
+                if audio in transcripts:
+                    outranked += _read_best(audio, transcripts[audio], into)
+                    continue
+                into.add(Utterance("", audio, origin=origin))
+                if transcripts or chapters:
+                    cure = f"Put one in {audio.stem}.txt beside it."
+                    into.warn("empty-text", f"It has no transcript, so it is unlabelled. {cure}", origin)
+    for transcript, audio in folder.recordings.by_name_alone[:1]:
+        message = (
+            f"It is taken for the transcript of {audio}, and the others likewise, by their numbers alone. "
+            "If the two folders are different speakers', give them one at a time."
+        )
+        into.warn("paired-by-name", message, Origin(transcript))
+    name_unread(outranked, "since another transcript of the same recording is", into)
+    if any(path not in transcripts for path in unlisted):
         known = {*chapters, *folder.texts, *folder.recordings.paths, *into.warned_of}
         known.update(path for paths in transcripts.values() for path in paths)
         passed_over = [path for path in folder.files if path not in known and not is_about_corpus(path)]
-        _name_unread(
+        name_unread(
             passed_over, "though some audio is unlabelled. If one holds transcripts, give its path", into
         )
 
@@ -98,48 +111,46 @@ def read_timed(path: Path, into: Collector) -> None:
         raise VoicefitError(f"{path}: {_ambiguous(found)}")
     locator = into.locator(path.parent)
     try:
-        audio = (
-            found[0]
-            if found
-            else locator.find(path.stem)
-            if locator.holds(path.stem)
-            else path.with_suffix(".wav")
-        )
+        found = found or [locator.find(path.stem) if locator.holds(path.stem) else path.with_suffix(".wav")]
     except ValueError as error:
         raise VoicefitError(f"{path}: {error}") from error
-    (_timed_reader(path, into) or read_delimited)(path, into, audio)
+    (_timed_reader(path, into) or read_delimited)(path, into, found[0])
 
 
 def is_timed(path: Path, into: Collector) -> bool:
-    return _timed_reader(path, into) is not None
+    """Of a file that may as well be a list of millions of clips, so only its start is read."""
+    return (
+        path.suffix.lower() in TIMED_READERS
+        or _timed_reader(path, into, read_start(path, into.encoding)) is not None
+    )
 
 
-@contextmanager
-def in_folder(folder: Path, into: Collector, tags: dict[str, str]) -> Iterator[None]:
-    """Gives the rows added inside the column `folder`, or on request the speaker whose folder that is."""
-    names = folder.parts[len(into.root.parts) :]
-    speaker = None
-    if fold(into.columns.get("speaker", "")) == _FOLDER:
+def with_folders(into: Collector, same_take: Mapping[Path, str]) -> AbstractContextManager[None]:
+    """Gives the rows added inside the column `folder`, or on request the speaker whose folder holds their audio."""
+    by_folder = fold(into.columns.get("speaker", "")) == _FOLDER
+    if by_folder:
         into.roles([_FOLDER], into.path)
-        speaker = "/".join(
-            [name for name in names if owner_of((name,)) and not _SESSION.fullmatch(name)] or names
-        )
-    elif names:
-        tags = {_FOLDER: "/".join(names), **tags}
-    with into.defaults(speaker or None, tags):
-        yield
+    root = into.root.parts
+
+    def of_audio(audio: Path) -> tuple[str | None, dict[str, str]]:
+        names = audio.parts[len(root) : -1] if audio.parts[: len(root)] == root else ()
+        tags = {SAME_TAKE: same_take[audio]} if audio in same_take else {}
+        if not by_folder:
+            return None, {_FOLDER: "/".join(names), **tags} if names else tags
+        own = [name for name in names if owner_of((name,)) and not _SESSION.fullmatch(name)]
+        return "/".join(own or names) or None, tags
+
+    return into.defaults(of_audio)
 
 
-def _transcripts(
-    folder: Folder, into: Collector
-) -> tuple[dict[Path, list[Path]], dict[Path, dict[str, str]]]:
+def _transcripts(folder: Folder, into: Collector) -> tuple[dict[Path, list[Path]], dict[Path, str]]:
     """Each recording's transcripts; and for a take's further microphones, the column that names its first."""
     recordings, same_take = folder.recordings, {}
     transcripts: dict[Path, list[Path]] = defaultdict(list)
     tables = dict.fromkeys(path for path in folder.paired if path.suffix.lower() in _TABLES)
     for path in (*folder.texts, *tables):
         with into.row(Origin(path)):
-            if path in tables and not is_timed(path, into):
+            if path in tables and not _timed_reader(path, into):
                 continue
             found = folder.paired.get(path) or _linked(path, recordings, into) or recordings.alone_with(path)
             if recordings.rivals(found):
@@ -150,7 +161,7 @@ def _transcripts(
             for audio in found:
                 transcripts[audio].append(path)
                 if audio != found[0]:
-                    same_take[audio] = {SAME_TAKE: Path(os.path.relpath(found[0], audio.parent)).as_posix()}
+                    same_take[audio] = Path(os.path.relpath(found[0], audio.parent)).as_posix()
     return transcripts, same_take
 
 
@@ -167,45 +178,56 @@ def _ambiguous(found: Sequence[Path]) -> str:
 
 def _read_best(audio: Path, transcripts: list[Path], into: Collector) -> list[Path]:
     """Reads the recording's best transcript, and returns the others."""
-    edited = [path for path in transcripts if ".cc." not in path.name] or transcripts  # Zoom's live captions
-    beside = [path for path in edited if path.parent == audio.parent] or edited
-    ranks = {path: _rank(path, into) if transcripts[1:] else 0 for path in transcripts}
-    if all(ranks[path] > len(TIMED_READERS) + 1 for path in beside):
-        beside = transcripts
-    best = [path for path in beside if ranks[path] == min(ranks[each] for each in beside)]
-    several = f"It has several transcripts: {some(beside)}. Keep one of them."
+    best, beside = _best(audio, transcripts, into)
     if reader := _timed_reader(best[0], into):
         timed = [path for path in beside if path.suffix.lower() in TIMED_READERS]
         if best[1:] or len({loose(path.stem) for path in timed}) > 1:  # talk.en.srt and talk.nl.vtt
-            raise ValueError(several)
+            raise _several(beside)
         reader(best[0], into, audio)
     else:
         texts = {
             parse_text(into.plain_text(into.whole_text(path), audio.stem, Origin(path))) for path in best
         }
         if len(texts) > 1:
-            raise ValueError(several)
+            raise _several(beside)
         into.add(Utterance("", audio, text=min(texts, key=str), origin=Origin(best[0])))
         if None in texts:
             into.warn_no_text(Origin(best[0]))
     return [path for path in transcripts if path not in best]
 
 
+def _best(audio: Path, transcripts: list[Path], into: Collector) -> tuple[list[Path], list[Path]]:
+    """Those of the first rank, and all that were considered: the ones beside the audio, unless they are alignments."""
+    if len(transcripts) == 1:
+        return transcripts, transcripts
+    edited = [path for path in transcripts if not _SECOND_CHOICE.search(path.stem)] or transcripts
+    beside = [path for path in edited if path.parent == audio.parent] or edited
+    ranks = {path: _rank(path, into) for path in transcripts}
+    if all(ranks[path] == _ALIGNMENT_RANK for path in beside):
+        beside = transcripts
+    first = min(ranks[path] for path in beside)
+    return [path for path in beside if ranks[path] == first], beside
+
+
+def _several(transcripts: Sequence[Path]) -> ValueError:
+    return ValueError(f"It has several transcripts: {some(transcripts)}. Keep one of them.")
+
+
 def _rank(path: Path, into: Collector) -> int:
     """Timed transcripts come before plain ones, and those before a grid of words and phones."""
-    suffix, plain = path.suffix.lower(), len(TIMED_READERS) + 1
+    suffix = path.suffix.lower()
     if suffix == ".textgrid" and is_alignment(path, into):
-        return plain + 1
+        return _ALIGNMENT_RANK
     if suffix in TIMED_READERS:
         return list(TIMED_READERS).index(suffix)
-    return plain - 1 if suffix in _TABLES else -1 if is_timed(path, into) else plain
+    return _TABLE_RANK if suffix in _TABLES else -1 if _timed_reader(path, into) else _PLAIN_RANK
 
 
-def _timed_reader(path: Path, into: Collector) -> TimedReader | None:
+def _timed_reader(path: Path, into: Collector, start: str = "") -> TimedReader | None:
     """The reader of a transcript that has times. A .txt may be a table, or labels from Audacity."""
     if reader := TIMED_READERS.get(path.suffix.lower()):
         return reader
-    start = into.start_of(path)
+    start = start or into.whole_text(path).lstrip()
     if _AUDACITY_LABEL.fullmatch(start.partition("\n")[0]):
         return _read_audacity
     is_table = _TIMED_HEADER.search(start[:2000]) and Layout(path, into, is_audio_name).is_timed
@@ -226,7 +248,7 @@ def _read_audacity(path: Path, into: Collector, audio: Path) -> None:
             into.add_span(audio, start_s, end_s, label[3] or "", None, origin)
 
 
-def _name_unread(paths: Sequence[Path], why: str, into: Collector) -> None:
+def name_unread(paths: Sequence[Path], why: str, into: Collector) -> None:
     """One warning for each kind of file."""
     by_suffix = defaultdict(list)
     for path in dict.fromkeys(paths):

@@ -13,6 +13,7 @@ from voicefit.errors import VoicefitError
 
 EMBEDDED_KEY = "embedded"  # {"column": ..., "row": ...} where the audio is a Parquet file's cell
 TAGS_KEY = "tags"  # holds the further columns whose names would be taken for a role
+_OUR_FIRST_KEYS = ("id", "audio_filepath")
 _SEGLST_NAMES = {"session_id": "audio", "words": "text"}
 
 # NaN, which pandas writes for an empty cell, is no value.
@@ -24,7 +25,10 @@ def read_jsonl(path: Path, into: Collector) -> None:
     for origin, row in json_objects(path, into):
         if isinstance(row.get("audio"), dict):  # as the datasets library writes it
             row["audio"] = row["audio"].get("path")
-        if isinstance(row.get("words"), str) and "session_id" in row:  # SegLST
+        is_stored = tuple(row)[:2] == _OUR_FIRST_KEYS
+        if (
+            isinstance(row.get("words"), str) and "session_id" in row and "audio_filepath" not in row
+        ):  # SegLST
             row = {_SEGLST_NAMES.get(key, key): value for key, value in row.items()}
         keys = tuple(row)
         if keys not in layouts:
@@ -36,7 +40,9 @@ def read_jsonl(path: Path, into: Collector) -> None:
             embedded = _embedded(tags)
             if isinstance(tags.get(TAGS_KEY), dict):
                 tags.update(tags.pop(TAGS_KEY))
-            into.add_cells(row, roles, tags, origin, embedded=embedded, empty_is_silence=True)
+            into.add_cells(
+                row, roles, tags, origin, embedded=embedded, empty_is_silence=True, is_stored=is_stored
+            )
     if into.needs_audio and layouts and not any("audio" in roles for roles, _ in layouts.values()):
         raise no_audio_column(path, next(iter(layouts)))
 

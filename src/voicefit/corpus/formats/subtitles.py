@@ -5,7 +5,6 @@ The cues are found here, since parsers of whole files skip a bad one, or take it
 
 import html
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from voicefit.corpus.collect import Collector
 from voicefit.corpus.limits import MAX_CUE_CHARS
+from voicefit.corpus.turns import PREFIX, speaker_test
 from voicefit.corpus.utterance import Origin
 
 # Looser than the formats are, so that a mistyped line is reported and never taken for text.
@@ -28,15 +28,7 @@ _MARKUP = re.compile(
 _BREAK = re.compile(r"<br ?/?>|\[br\]|\\[Nh]", re.IGNORECASE)
 _ENTITY = re.compile(r"&#?\w+;")
 _NEW_TURN = re.compile(r"(?:>>+\s*|[-–] )?")
-_PREFIX = re.compile(r"\[?([^\W\d_][^:\[\]?!\"]{0,50}?)\]?(?:: +|：)(?=\S)")
-_NUMBERED = re.compile(r"(speaker|spk)[ _]?\w{1,3}", re.IGNORECASE)
-_PARTICLES = ("van", "von", "de", "der", "den", "da", "di", "du", "la", "le", "al", "bin")
-_HEADING = re.compile(  # these are read out
-    r"(chapter|step|part|question|answer|number|rule|lesson|tip|example|note|warning|(s?he|they|i|we) \w+)\b",
-    re.I,
-)
 _MOST_ROLLING_LINES = 4
-_NEARLY_ALL = 0.9
 _BLIP_S = 0.05  # rolling captions hold the finished line for a moment
 
 
@@ -162,31 +154,9 @@ def _take_speakers(cues: list[_Cue]) -> None:
     """Moves "Anna Berg: " from the text to the speaker, where the file as a whole shows that it is a name."""
     for cue in cues:
         cue.lines = [_NEW_TURN.sub("", line, count=1) for line in cue.lines]
-    firsts = Counter(match[1] for cue in cues if cue.lines and (match := _PREFIX.match(cue.lines[0])))
-    is_usual = firsts.total() * 2 > len(cues)
-    names = {name for name in firsts if _is_name(name)}
-    likely = {name for name in names if " " in name or firsts[name] > 1}
-    if is_usual and max(firsts.values()) > 1 and firsts.total() >= _NEARLY_ALL * len(cues):
-        speakers = {
-            name for name in firsts if not _HEADING.match(name)
-        }  # a meeting, where a name may be anything
-    elif is_usual:
-        speakers = names if len(names) > 1 else likely
-    else:
-        speakers = likely if len(likely) > 1 else set()
-
-    def is_speaker(name: str) -> bool:
-        is_capitals = name.isupper() and len(name) > 2 and _is_name(name)  # as captions for the deaf have it
-        return name in speakers or is_capitals or bool(_NUMBERED.fullmatch(name))
-
+    is_speaker = speaker_test([cue.lines[0] if cue.lines else "" for cue in cues])
     for cue in cues:
         for index, line in enumerate(cue.lines if not cue.voices else ()):
-            if (match := _PREFIX.match(line)) and is_speaker(match[1]):
+            if (match := PREFIX.match(line)) and is_speaker(match[1]):
                 cue.lines[index] = line[match.end() :]
                 cue.voices |= {match[1]} if index == 0 or cue.voices else {match[1], ""}
-
-
-def _is_name(words: str) -> bool:
-    parts = re.sub(r"\(.*\)", "", words).split()  # Anna Berg (she/her)
-    is_capitalised = all(not part[0].islower() or part in _PARTICLES for part in parts)
-    return 0 < len(parts) <= 4 and is_capitalised and not _HEADING.match(words)

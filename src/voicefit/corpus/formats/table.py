@@ -194,8 +194,11 @@ def _roles_by_content(path: Path, rows: list[list[str]], audio: int, separator: 
     names = ["audio" if place == audio else f"column {place + 1}" for place in columns]
     others = [place for place in columns if place != audio]
     is_three = len(others) == 2 and audio == 0
-    if is_three and sum(map(_repeats, columns[1], columns[2])) * 2 >= len(rows):
+    if is_three and _mostly_repeats(columns[1], columns[2]):
         return _LJSPEECH
+    if len(others) > 2 and (first := _text_given_twice(columns, others)) is not None:
+        names[first : first + 2] = _LJSPEECH[1:]
+        return names
     ranked = sorted(others, key=lambda place: _like_speech(columns[place]), reverse=True)
     are_names = all(
         _NAME.fullmatch(cell) and not _TIME.fullmatch(cell) for n in ranked[1:] for cell in columns[n] if cell
@@ -215,6 +218,20 @@ def _roles_by_content(path: Path, rows: list[list[str]], audio: int, separator: 
     if speakers := [place for place in sorted(ranked[1:]) if place > audio]:
         names[speakers[0]] = "speaker"
     return names
+
+
+def _text_given_twice(columns: dict[int, tuple[str, ...]], others: list[int]) -> int | None:
+    """The first of two columns of sentences, as written and as normalised, as in FLEURS. Two times may be a span."""
+    if sum(all(map(_TIME.fullmatch, columns[place])) for place in others) > 1:
+        return None
+    sentences = [place for place in others if all(_like_speech(columns[place])[:2])]
+    return next(
+        (n for n in sentences if n + 1 in others and _mostly_repeats(columns[n], columns[n + 1])), None
+    )
+
+
+def _mostly_repeats(originals: Sequence[str], texts: Sequence[str]) -> bool:
+    return sum(map(_repeats, originals, texts)) * 2 >= len(texts)
 
 
 def _repeats(original: str, text: str) -> bool:
