@@ -132,3 +132,9 @@ def test_a_lhotse_supervision_starts_from_its_cut(put):
 def test_a_cut_that_is_not_a_span_of_one_file_is_refused(put, change, cause):
     with pytest.raises(VoicefitError, match=cause):
         require_clean(read_corpus(put("cuts.jsonl", json.dumps(CUT | change))))
+
+
+def test_a_text_that_was_joined_from_files_with_byte_order_marks_loses_them(put, tmp_path):
+    put("wav.scp", "a a.wav\nb b.wav\n")
+    put("text", "\ufeffa one\n\ufeffb two\n")
+    assert [row.text for row in require_clean(read_corpus(tmp_path))] == ["one", "two"]

@@ -44,7 +44,7 @@ LAYOUTS = {
         {"batch1/a_1.wav": "one", "batch2/b_1.wav": "two"},
     ),
     "numbered clips in two folders of any name": (
-        {"文本/001.txt": "一", "文本/002.txt": "二"},
+        {"文本/001.txt": "一", "文本/002.txt": "二", "about.txt": "A corpus."},
         {"录音/001.wav": "一", "录音/002.wav": "二"},
     ),
     "unique names, filed in other ways": (
@@ -308,8 +308,8 @@ def test_two_versions_of_one_list_are_not_joined(put, tmp_path):
 )
 def test_a_transcript_in_doubt_is_named(put, tmp_path, files, recordings, kind):
     lay_out(put, files, recordings)
-    fault = read_corpus(tmp_path).faults[0]
-    assert (fault.kind, fault.origin.file) == (kind, tmp_path / next(iter(files)))
+    faults = [(fault.kind, fault.origin.file) for fault in read_corpus(tmp_path).faults]
+    assert (kind, tmp_path / next(iter(files))) in faults
 
 
 def test_a_listed_id_with_no_audio_keeps_its_row_and_one_with_two_is_refused(put, tmp_path):

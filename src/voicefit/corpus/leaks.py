@@ -129,9 +129,8 @@ def find_copies(rows: Sequence[Utterance]) -> dict[_Recording, Hashable]:
 
 def _recording_of(row: Utterance) -> _Recording:
     other = row.tags.get(SAME_TAKE)
-    return Path(os.path.normpath(row.audio.parent / other)) if isinstance(
-        other, str
-    ) else row.audio, row.embedded
+    audio = Path(os.path.normpath(row.audio.parent / other)) if isinstance(other, str) else row.audio
+    return audio, row.embedded
 
 
 def _alike(paths: Iterable[Path], key: Callable[[Path], Hashable]) -> list[list[Path]]:

@@ -44,6 +44,14 @@ def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
         yield rest
 
 
+def filled_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
+    """Numbered lines, without empty ones, the byte-order marks of joined files, and `;;` comments."""
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        line = line.lstrip("\ufeff").rstrip("\n")
+        if line.strip() and not line.lstrip().startswith(";;"):
+            yield number, line
+
+
 def read_whole(path: Path, encoding: str | None) -> str:
     return "".join(_blocks(path, encoding, MAX_WHOLE_BYTES))
 

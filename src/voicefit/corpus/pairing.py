@@ -43,7 +43,7 @@ def _may_qualify(end: str) -> bool:
     from langcodes import tag_is_valid
 
     code = _TWO_LETTERS.match(end)
-    return not code or code[1] == "cc" or tag_is_valid(code[1])
+    return not is_aside(end) and (not code or code[1] == "cc" or tag_is_valid(code[1]))
 
 
 def _nearest(transcript: Path, found: list[Path]) -> list[Path]:
@@ -90,35 +90,31 @@ class Recordings:
         """Whose recordings a list is of: the folder that it is named after, its own, or one that matches that."""
         owner = self.owner(listing)
         named = owner + owner_of((listing.stem,))
-        if named in self._with_audio or any(set(named) < set(each) for each in self._kin(named)):
+        for each in (named, owner):
+            if each in self._with_audio:
+                return each
+        if any(set(named) < set(each) for each in self._kin(named)):
             return named
-        return owner if owner in self._with_audio or self._kin(owner) else None
+        return owner if self._kin(owner) else None
 
     def of(self, transcript: Path, is_timed: bool = False, name: str | None = None) -> list[Path]:
         """The recordings of its name, or of `name`. `rivals` says whether several can all be right."""
-        name = loose(name or transcript.stem)
-        while name not in self._named:
-            end = _QUALIFIER.search(name) or (_CAPTION_QUALIFIER.search(name) if is_timed else None)
-            if not end or is_aside(end[0]) or not _may_qualify(end[0]):
-                return []
-            name = name[: end.start()]
+        name = self._without_qualifiers(loose(name or transcript.stem), is_timed)
+        if name is None:
+            return []
         owner, by_owner = self.owner(transcript), self._named[name]
         own = by_owner.get(owner, [])
         if transcript.parent in self._in_folder:  # a folder with audio keeps its transcripts to itself
             return [path for path in own if path.parent == transcript.parent]
-        if own or owner in self._with_audio or any(map(is_aside, owner)):
+        if owner in self._with_audio or any(map(is_aside, owner)):
             return _nearest(transcript, own)
-        if not owner and len(by_owner) > 1:  # nothing says whose it is
-            return [path for paths in by_owner.values() for path in paths]
-        if kin := [path for each in self._kin(owner) for path in by_owner.get(each, ())]:
-            return kin
-        found = [path for paths in by_owner.values() for path in paths]
-        if not name.isdecimal():
-            return found if self._has_one_text_folder or self._names_decide else []
-        if not (self._has_one_text_folder and self._names_decide):  # it may be a speaker's, with no audio yet
-            return []
-        self.by_name_alone.append((transcript, found[0]))
-        return found
+        if not owner and len(by_owner) > 1:  # no folder's name says whose it is
+            owners = set(by_owner)
+        elif not (owners := by_owner.keys() & self._kin(owner)) and self._may_go_by_name(name):
+            owners = set(by_owner)
+            if name.isdecimal():
+                self.by_name_alone.append((transcript, by_owner[min(owners)][0]))
+        return [path for each in sorted(owners) for path in by_owner[each]]
 
     def alone_with(self, transcript: Path) -> list[Path]:
         """For a file called phrase.txt or the like, the recording of a folder that has just one."""
@@ -130,10 +126,27 @@ class Recordings:
         places = {(path.parent, loose(path.stem)) for path in found}
         return len(places) < len(found) or len({self.owner(path) for path in found}) > 1
 
+    def _without_qualifiers(self, name: str, is_timed: bool) -> str | None:
+        """The name that a recording has: talk, for talk.en."""
+        while name not in self._named:
+            end = _QUALIFIER.search(name) or (_CAPTION_QUALIFIER.search(name) if is_timed else None)
+            if not end or not _may_qualify(end[0]):
+                return None
+            name = name[: end.start()]
+        return name
+
+    def _may_go_by_name(self, name: str) -> bool:
+        """Whether folders that do not correspond may be ignored. Every speaker may have a clip of one number."""
+        needs = all if name.isdecimal() else any
+        return needs((self._has_one_text_folder, self._names_decide))
+
     @cached_property
     def _has_one_text_folder(self) -> bool:
         """Whether one folder at the top holds all the text. In txt/anna or anna_text, the name is a speaker's."""
-        places = {path.parts[self._depth : -1] for path in self._transcripts}
+        named = (
+            path for path in self._transcripts if self._without_qualifiers(loose(path.stem), is_timed=True)
+        )
+        places = {path.parts[self._depth : -1] for path in named}
         return len(places) == 1 and all(len(names) == 1 and not names_text(names[0]) for names in places)
 
     @cached_property
@@ -150,7 +163,7 @@ class Recordings:
             and {owner for name in matched for owner in self._named[name]} == self._with_audio
         )
 
-    def _find_kin(self, owner: Owner) -> list[Owner]:
+    def _find_kin(self, owner: Owner) -> set[Owner]:
         """Folders of audio with no transcripts whose names add to this one's, or leave some out."""
         words = set(owner)
-        return sorted(each for each, others in self._without_text if words < others or others < words)
+        return {each for each, others in self._without_text if words < others or others < words}

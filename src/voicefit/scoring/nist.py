@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from voicefit.corpus.formats.stm import StmSegment, parse_stm_line
-from voicefit.corpus.limits import read_lines
+from voicefit.corpus.limits import filled_lines
 from voicefit.corpus.values import parse_seconds
 from voicefit.errors import VoicefitError, some
 from voicefit.scoring.scores import Reference
@@ -119,11 +119,3 @@ def _parsed(path: Path, encoding: str | None, parse: Callable[[str], _Parsed | N
             raise VoicefitError(f"{path}, row {number}: {error}") from error
         if parsed is not None:
             yield parsed
-
-
-def filled_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
-    """Numbered lines, without empty ones and `;;` comments."""
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        line = line.lstrip("\ufeff").rstrip("\n")
-        if line.strip() and not line.lstrip().startswith(";;"):
-            yield number, line

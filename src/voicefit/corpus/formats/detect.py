@@ -21,7 +21,7 @@ from voicefit.corpus.formats.folder import (
 from voicefit.corpus.formats.jsonl import first_object, read_jsonl
 from voicefit.corpus.formats.kaldi import is_kaldi_file, read_kaldi
 from voicefit.corpus.formats.lhotse import lhotse_kind, read_lhotse, supervisions_beside
-from voicefit.corpus.formats.librispeech import TRANSCRIPTS, read_librispeech
+from voicefit.corpus.formats.librispeech import is_chapter, read_librispeech
 from voicefit.corpus.formats.nested_json import clip_name, nested_records, read_nested
 from voicefit.corpus.formats.parquet import read_parquet
 from voicefit.corpus.formats.spreadsheet import read_spreadsheet
@@ -54,7 +54,7 @@ def read_any(path: Path, into: Collector) -> None:
         read_kaldi(path.parent, into)
     elif suffix in JSON_SUFFIXES:
         read_json(path, into)
-    elif path.name.lower().endswith(TRANSCRIPTS):
+    elif is_chapter(path):
         read_librispeech(path, into)
     elif suffix == ".stm":
         read_stm(path, into)
@@ -134,7 +134,7 @@ def _read_folder(root: Path, into: Collector) -> None:
         raise _several(root, parts)
     if found:
         _read_lists(found, folder, into)
-    elif folder.recordings.paths or any(path.name.lower().endswith(TRANSCRIPTS) for path in folder.files):
+    elif folder.recordings.paths or any(is_chapter(path) for path in folder.files):
         for path in top:
             if (
                 suffix_of(path) in (*_DELIMITED, *_WORKBOOKS, *_OTHER_WORKBOOKS, ".jsonl")
@@ -225,7 +225,7 @@ def _is_manifest(path: Path, folder: Folder, into: Collector, needs_list: bool) 
         rows = [[clip_name(record, into), str(record[1].get("text", "a text"))] for record in records]
         return _lists_texts(path, rows, folder, is_headed=any(len(cells) > 1 for _, cells in records))
     is_named = suffix in _DELIMITED or _MANIFEST_NAME.fullmatch(path.name.lower())
-    is_other = path in folder.paired or is_about_corpus(path) or path.name.lower().endswith(TRANSCRIPTS)
+    is_other = path in folder.paired or is_about_corpus(path) or is_chapter(path)
     if not is_named and (suffix not in _LISTS or is_other or not needs_list or not path.is_file()):
         return False
     layout = Layout(path, into, lambda cell: is_audio_name(cell) or recordings.has_name(cell))

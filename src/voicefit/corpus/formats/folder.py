@@ -12,7 +12,7 @@ from voicefit.corpus.columns import fold
 from voicefit.corpus.folders import is_audio_name, loose, owner_of
 from voicefit.corpus.formats.chat import chat_recording, read_chat
 from voicefit.corpus.formats.delimited import Layout, read_delimited
-from voicefit.corpus.formats.librispeech import TRANSCRIPTS, read_librispeech
+from voicefit.corpus.formats.librispeech import is_chapter, read_librispeech
 from voicefit.corpus.formats.stm import read_stm
 from voicefit.corpus.formats.subtitles import read_subtitles
 from voicefit.corpus.formats.tiers import elan_recording, is_alignment, read_elan, read_textgrid
@@ -56,8 +56,7 @@ class Folder:
         self.texts = [
             path
             for path in files
-            if path.suffix.lower() in (*_PLAIN, *TIMED_READERS)
-            and not path.name.lower().endswith(TRANSCRIPTS)
+            if path.suffix.lower() in (*_PLAIN, *TIMED_READERS) and not is_chapter(path)
         ]
         self.recordings = Recordings(root, files, self.texts)
         self.paired = {
@@ -68,7 +67,7 @@ class Folder:
 
 
 def read_folder(folder: Folder, into: Collector) -> None:
-    chapters = [path for path in folder.files if path.name.lower().endswith(TRANSCRIPTS)]
+    chapters = [path for path in folder.files if is_chapter(path)]
     for path in chapters:
         read_librispeech(path, into)
     listed = into.audio_paths()
@@ -119,9 +118,8 @@ def read_timed(path: Path, into: Collector) -> None:
 
 def is_timed(path: Path, into: Collector) -> bool:
     """Of a file that may as well be a list of millions of clips, so only its start is read."""
-    return (
-        path.suffix.lower() in TIMED_READERS
-        or _timed_reader(path, into, read_start(path, into.encoding)) is not None
+    return path.suffix.lower() in TIMED_READERS or bool(
+        _by_start(path, read_start(path, into.encoding), into)
     )
 
 
@@ -223,11 +221,13 @@ def _rank(path: Path, into: Collector) -> int:
     return _TABLE_RANK if suffix in _TABLES else -1 if _timed_reader(path, into) else _PLAIN_RANK
 
 
-def _timed_reader(path: Path, into: Collector, start: str = "") -> TimedReader | None:
-    """The reader of a transcript that has times. A .txt may be a table, or labels from Audacity."""
-    if reader := TIMED_READERS.get(path.suffix.lower()):
-        return reader
-    start = start or into.whole_text(path).lstrip()
+def _timed_reader(path: Path, into: Collector) -> TimedReader | None:
+    """The reader of one recording's transcript, if that has times."""
+    return TIMED_READERS.get(path.suffix.lower()) or _by_start(path, into.whole_text(path).lstrip(), into)
+
+
+def _by_start(path: Path, start: str, into: Collector) -> TimedReader | None:
+    """A .txt may be a table with times, or labels from Audacity."""
     if _AUDACITY_LABEL.fullmatch(start.partition("\n")[0]):
         return _read_audacity
     is_table = _TIMED_HEADER.search(start[:2000]) and Layout(path, into, is_audio_name).is_timed

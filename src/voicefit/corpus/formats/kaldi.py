@@ -7,7 +7,7 @@ from typing import Any
 
 from voicefit.corpus.collect import Collector
 from voicefit.corpus.formats.wav_scp import Decoded, decoded_file
-from voicefit.corpus.limits import read_lines
+from voicefit.corpus.limits import filled_lines
 from voicefit.corpus.utterance import Origin, Utterance
 from voicefit.corpus.values import parse_seconds, parse_tag, parse_text
 from voicefit.text.languages import language_code
@@ -102,9 +102,7 @@ class _Folder:
 def _lines(path: Path, into: Collector) -> Iterator[tuple[str, tuple[int, str]]]:
     """Each line's first word, with the line's number and the rest of it."""
     seen: dict[str, int] = {}
-    for number, line in enumerate(read_lines(path, into.encoding), 1):
-        if not line.strip():
-            continue
+    for number, line in filled_lines(path, into.encoding):
         key, *rest = line.split(maxsplit=1)
         if seen.setdefault(key, number) == number:
             yield key, (number, "".join(rest).strip())

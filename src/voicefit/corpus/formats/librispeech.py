@@ -3,17 +3,17 @@
 from pathlib import Path
 
 from voicefit.corpus.collect import Collector
-from voicefit.corpus.limits import read_lines
+from voicefit.corpus.limits import filled_lines
 from voicefit.corpus.utterance import Origin
 
-TRANSCRIPTS = ".trans.txt"
+
+def is_chapter(path: Path) -> bool:
+    return path.name.lower().endswith(".trans.txt")
 
 
 def read_librispeech(path: Path, into: Collector) -> None:
     roles = into.roles(["id", "audio", "text", "speaker", "chapter"], path)
-    for number, line in enumerate(read_lines(path, into.encoding), 1):
-        if not line.strip():
-            continue
+    for number, line in filled_lines(path, into.encoding):
         origin = Origin(path, number)
         key, *words = line.split()
         speaker, chapter, _ = key.split("-") if key.count("-") == 2 else (None, None, None)

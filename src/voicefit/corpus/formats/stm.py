@@ -7,7 +7,7 @@ from pathlib import Path
 
 from voicefit.corpus.collect import Collector
 from voicefit.corpus.folders import loose
-from voicefit.corpus.limits import read_lines
+from voicefit.corpus.limits import filled_lines
 from voicefit.corpus.plain_text import IGNORED
 from voicefit.corpus.utterance import Origin, Utterance
 from voicefit.corpus.values import SILENCE, parse_channel, parse_seconds
@@ -56,7 +56,7 @@ def parse_stm_line(line: str) -> StmSegment | None:
 def read_stm(path: Path, into: Collector, audio: Path | None = None) -> None:
     """`audio` is the recording that shares the file's name, where a folder was searched for one."""
     segments = []
-    for number, line in enumerate(read_lines(path, into.encoding), 1):
+    for number, line in filled_lines(path, into.encoding):
         with into.row(Origin(path, number)):
             if segment := parse_stm_line(line):
                 segments.append((Origin(path, number), segment))
