@@ -190,7 +190,7 @@ def test_replay_pulls_the_model_towards_its_teacher_and_not_towards_the_text(sta
         )
     labels = adapted.model.label_count(EXAMPLES[0].text, "en")
     assert added_loss() == pytest.approx(
-        2 * float(torch.distributions.kl_divergence(p, q).sum()) / labels, rel=1e-3
+        5 * float(torch.distributions.kl_divergence(p, q).sum()) / labels, rel=1e-3
     )
     assert added_loss() > 0.01
 

@@ -14,7 +14,7 @@ from voicefit.text.style import capitalized, is_cased, with_typography_of
 
 _INNER_MARKS, _FINAL_MARKS = ",.?!", ".?!"
 _WORTH_TRYING = 0.1  # a mark's probability. It is lower in a text that has had none so far
-_CLEAR_LEAD = 0.7  # in log-probability. A slow reader's pauses make many a comma barely likelier than none
+_CLEAR_LEAD = 0.7  # for a mark, in nats. A slow reader's pauses make many a comma barely likelier than none
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ def _likeliest(model: TokenModel, examples: Sequence[Example]) -> list[str]:
         pairs = zip(old.units, new.units, old.scores, new.scores, strict=True)
         texts.append(
             "".join(
-                second if after > before + _CLEAR_LEAD else first for first, second, before, after in pairs
+                second if after > before + _CLEAR_LEAD * (second[:1] != first[:1]) else first
+                for first, second, before, after in pairs
             )
         )
     return texts

@@ -21,7 +21,7 @@ _MOST_JOINED = 5
 _LONGEST_GAP_S = 0.6
 _NOISE_CHANCE = 0.25  # that a batch also holds a clip of noise with no words
 # Synthetic speech is too clean to stand for real speech, so each hearing has a room, noise and level of its own.
-_ROOMS = Augmentation(speed=0.7, reverb=0.5, reverb_rt60_s=(0.1, 0.6), noise=1, noise_snr_db=(10, 45))
+_ROOMS = Augmentation(speed=0.7, reverb=0.5, reverb_rt60_s=(0.1, 0.6), noise=1, noise_snr_db=(3, 35))
 _LEVELS_DB = (-16.0, 2.0)
 _REPLAY_JOIN_CHANCE = 0.5
 
@@ -71,10 +71,7 @@ class Batches:
             examples = self._joined(examples, rng)
         if recipe.noise_clips and rng.random() < _NOISE_CHANCE:
             examples.append(replace(examples[0], samples=_noise(len(examples[0].samples), rng), text=""))
-        if self._augmentation.spec:
-            seeds = rng.integers(2**32, size=len(examples))
-            examples = [replace(e, mask=partial(self._mask, s)) for e, s in zip(examples, seeds, strict=True)]
-        return examples
+        return self._masked(examples, rng)
 
     def replayed(self, step: int) -> list[Example]:
         """`replay_share` of the step's audio on average: the clip that would pass that is taken by chance."""
@@ -86,11 +83,17 @@ class Batches:
             if rng.random() < wanted_s / duration_s:
                 examples.append(self._example(index))
             wanted_s -= duration_s
-        if not (examples and self._replay_is_synthetic):
+        if examples and self._replay_is_synthetic:
+            if rng.random() < _REPLAY_JOIN_CHANCE:
+                examples = self._joined(examples, rng)
+            examples = [self._in_a_room(example, rng) for example in examples]
+        return self._masked(examples, rng)  # or the model would take any unclear speech for the new voices
+
+    def _masked(self, examples: list[Example], rng: np.random.Generator) -> list[Example]:
+        if not self._augmentation.spec:
             return examples
-        if rng.random() < _REPLAY_JOIN_CHANCE:
-            examples = self._joined(examples, rng)
-        return [self._in_a_room(example, rng) for example in examples]
+        seeds = rng.integers(2**32, size=len(examples))
+        return [replace(e, mask=partial(self._mask, s)) for e, s in zip(examples, seeds, strict=True)]
 
     def _in_a_room(self, example: Example, rng: np.random.Generator) -> Example:
         samples = augment(example.samples, _ROOMS, rng, int(self._model.max_clip_s * SAMPLE_RATE))

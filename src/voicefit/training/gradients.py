@@ -14,7 +14,7 @@ from voicefit.training.team import ALONE, Team
 
 # Larger pieces are no faster on a processor, where running out of memory means being killed.
 _CPU_BYTES, _CPU_S = 3 * 2**30, 72.0
-_DISTILLATION_WEIGHT = 2.0  # of a replayed token's divergence from the teacher, against a label's loss
+_DISTILLATION_WEIGHT = 5.0  # of a replayed token's divergence from the teacher, against a label's loss
 
 
 def _is_out_of_memory(error: Exception) -> bool:
