@@ -35,6 +35,12 @@ def test_a_loss_on_another_set_is_said_in_the_same_breath():
     )
 
 
+def test_a_loss_that_is_not_proven_is_said_too():
+    assert summarise([result(30, 3), result(10, 12, "general")]).endswith(
+        "to 10.0%, though that may be chance."
+    )
+
+
 def heard(rows, role="test"):
     """Rows of (said, heard by the base, heard with the adapter), twenty times over."""
     references = [Reference(str(index), row[0]) for index, row in enumerate(rows * 20)]

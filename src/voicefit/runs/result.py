@@ -14,6 +14,7 @@ from voicefit.text import normalizer
 
 MOSTLY_WRONG = 0.5  # an error rate
 _NOTABLE_SHARE = 0.15  # of the gain
+_NOTABLE_RISE = 0.05  # of an error rate
 _MANY_MARKS = 10
 _NUMBER_LANGUAGES = ("da", "de", "en", "es", "fr", "it", "nl", "pt")  # those that text2num reads
 
@@ -86,8 +87,11 @@ def summarise(results: Sequence[SetResult]) -> str:
     if first.start and first.base:
         text += f" That is against the starting adapter; the base alone has {first.base.rate:.1%}."
     for other in results[1:]:
-        if other.comparison is not None and other.comparison.verdict == "worse":
-            text += f" On {other.name} it rose from {other.comparison.baseline.rate:.1%} to {other.adapted.rate:.1%}."
+        if (paired := other.comparison) and (
+            paired.verdict == "worse" or (paired.relative or 0) > _NOTABLE_RISE
+        ):
+            text += f" On {other.name} it rose from {paired.baseline.rate:.1%} to {other.adapted.rate:.1%}"
+            text += "." if paired.verdict == "worse" else ", though that may be chance."
     return text
 
 
