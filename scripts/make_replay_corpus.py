@@ -52,7 +52,9 @@ def record(speech: Samples, rng: np.random.Generator) -> Samples:
     """Through a microphone with a smooth random response, with some quiet before and after."""
     padded = np.pad(speech, (rng.uniform(*MARGIN_S, 2) * SAMPLE_RATE).astype(int))
     corners_hz = [0, 150, 400, 1000, 2000, 4000, 6000, 8000]
-    gains_db = rng.normal(0, COLOUR_DB, len(corners_hz)) + np.linspace(0, rng.uniform(-10, 4), len(corners_hz))
+    gains_db = rng.normal(0, COLOUR_DB, len(corners_hz)) + np.linspace(
+        0, rng.uniform(-10, 4), len(corners_hz)
+    )
     response = 10 ** (np.interp(fft.rfftfreq(len(padded), 1 / SAMPLE_RATE), corners_hz, gains_db) / 20)
     heard = fft.irfft(fft.rfft(padded) * response, len(padded))
     heard = np.pad(heard, (0, -len(heard) % (SAMPLE_RATE // 100)))  # spans start on whole hundredths
