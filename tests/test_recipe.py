@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from voicefit.errors import VoicefitError
-from voicefit.recipe import METHODS, Recipe, load_recipe, resolve
+from voicefit.recipe import METHODS, Recipe, defaults, load_recipe, resolve
 from voicefit.recipe.loading import PRESETS, parse_assignments
 
 
@@ -59,3 +59,10 @@ def test_the_manual_lists_every_setting():
     assert {key.split(".")[0] for key in re.findall(r"^\| `([\w.*]+)`", manual, re.M)} == set(
         Recipe.model_fields
     )
+
+
+@pytest.mark.parametrize(("seconds", "rate"), [(10, 1e-4), (180, 1.5e-4), (1200, 1e-3), (9000, 1e-3)])
+def test_little_new_audio_trains_an_earlier_adapter_gently(seconds, rate):
+    recipe, given = load_recipe(), load_recipe(None, {"learning_rate": 0.02})
+    assert defaults.learning_rate(recipe, resolve(recipe), "whisper", seconds) == pytest.approx(rate)
+    assert defaults.learning_rate(given, resolve(given), "whisper", seconds) == 0.02

@@ -11,6 +11,7 @@ from voicefit.recipe.settings import Parts, Recipe, Settings, Targets
 
 DEFAULT_METHOD = "lora"
 USUAL_STRENGTH = 0.8  # checkpoints are judged at it, and a small development set stays near it
+_FULL_RATE_S, _LEAST_RATE_SHARE = 1200.0, 0.1
 _SHAPE = ("parts", "targets", "rank", "alpha")
 _BLOCK = ("kernel", "gate", "convolution", "norm_groups")
 
@@ -121,8 +122,10 @@ def resolve(recipe: Recipe, has_decoder: bool = True) -> Plan:
     return plan
 
 
-def learning_rate(recipe: Recipe, plan: Plan, family: str) -> float:
-    return recipe.learning_rate or METHODS[plan.method].learning_rate * FAMILIES[family].rate_scale
+def learning_rate(recipe: Recipe, plan: Plan, family: str, continued_s: float = math.inf) -> float:
+    """`continued_s` is the audio that an earlier adapter trains on. At the full rate, a little undoes its gain."""
+    share = min(1.0, max(_LEAST_RATE_SHARE, round(continued_s / _FULL_RATE_S, 2)))
+    return recipe.learning_rate or METHODS[plan.method].learning_rate * FAMILIES[family].rate_scale * share
 
 
 def augmentation(recipe: Recipe, family: str) -> Augmentation:

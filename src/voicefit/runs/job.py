@@ -1,5 +1,6 @@
 """The steps of one run, once its data is ready."""
 
+import math
 import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -46,7 +47,8 @@ class Job:
         self.start, self.recipe, self.data, self.progress = start, start.recipe, data, progress
         self.work, self.checkpoint = directory.work, directory.checkpoint
         self.epochs = defaults.epochs(self.recipe, len(data.train.utterances), start.family)
-        self.learning_rate = defaults.learning_rate(self.recipe, start.plan, start.family)
+        continued_s = data.train.duration_s if start.adapter else math.inf
+        self.learning_rate = defaults.learning_rate(self.recipe, start.plan, start.family, continued_s)
         self.strength = self.recipe.strength  # None until it is chosen
         self._usual_strength = start.card.strength if start.card else defaults.USUAL_STRENGTH
         self._strength_curve: list[tuple[float, float]] = []
