@@ -363,7 +363,7 @@ def test_every_family_goes_through_the_same_workflow(family, adapt, tiny_base, t
 
 
 def test_a_conformer_from_scratch_has_no_verdict_and_becomes_a_base(adapt, tmp_path):
-    run = adapt(tmp_path / "scratch", base="conformer-s", epochs=1)
+    run = adapt(tmp_path / "scratch", base="conformer-s", epochs=1, strength=None)
     assert (run.verdict, run.record["base"], run.adapter.name) == (None, None, "model")
     assert adapt(tmp_path / "next", base=run.adapter, method="gc-lora", epochs=1).verdict is not None
 

@@ -56,7 +56,10 @@ def test_a_token_reaches_its_own_adapter_and_the_base_only(served):
     assert [served.post(model, key=token).status_code for model in ("first-voice", base)] == [200, 200]
     other, nobody = (served.post(model, key=token) for model in ("second-voice", "third-voice"))
     assert (other.status_code, other.text.replace("second", "third")) == (404, nobody.text)
-    assert [model.id for model in served.openai(token).models.list()] == [base, "first-voice"]
+    assert [model.id for model in served.openai(token).models.list()] == [
+        served.context.base_id,
+        "first-voice",
+    ]
     assert served.http.get("/v1/models/second-voice", headers=bearer(token)).status_code == 404
     assert {served.http.request(*route, headers=bearer(token)).status_code for route in ADMIN} == {403}
 

@@ -71,7 +71,7 @@ def test_a_row_has_the_mean_and_spread_of_its_runs_and_the_base_comes_first(done
     rates, line = [run["adapted"]["wer"] for run in runs], lines(done)[f"{NAME}, 0.1 min"]
     assert (line.mean, line.spread) == pytest.approx((fmean(rates), stdev(rates)))
     assert line.versus_base.difference == pytest.approx(fmean(rates) - runs[0]["base"]["wer"])
-    assert line.cost.adapter_bytes == runs[0]["adapter_bytes"]
+    assert line.cost.adapter_bytes == round(sum(run["adapter_bytes"] for run in runs) / len(runs))
     assert line.cost.peak_memory_bytes > 1e8
     assert next(iter(lines(done).items()))[0] == "Base"
 
@@ -254,7 +254,7 @@ def test_the_expected_time_follows_the_work(write_study, tmp_path, monkeypatch):
     directory, timer = StudyDirectory(tmp_path, plan), Timer()
     _, ten, twenty = (timer.seconds(directory.job(cell)) for cell in directory.cells())
     audio_s = sum(0.6 + 0.02 * (index % 7) for index in range(24))
-    assert twenty - ten == pytest.approx(1000 * 10 * 0.9 * audio_s, rel=0.01)
+    assert twenty - ten == pytest.approx(1000 * 10 * 0.9 * 1.25 * audio_s, rel=0.01)  # with replay
 
 
 def test_cells_share_the_bases_transcripts_until_the_study_ends(write_study, ran, tmp_path, monkeypatch):
