@@ -68,8 +68,7 @@ def export(
     card = read_card(adapter)
     if not accept_worse:
         card.refuse_if_worse()
-    moved = base is not None and str(base) != card.base.name
-    checkpoint = find_checkpoint(str(base)) if moved else find_checkpoint(card.base.name, card.base.revision)
+    checkpoint = find_checkpoint(*card.base.or_moved_to(base))
     family = family_of(checkpoint)
     _require_possible(kind, card, portable_kind(family))
     kind.require_installed()

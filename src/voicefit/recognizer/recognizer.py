@@ -43,9 +43,7 @@ class Recognizer:
             raise unknown("window", window, ("short", "full"))
         name, revision = str(base or DEFAULT_BASE), None
         if adapter is not None:
-            trained_on = read_card(Path(adapter)).base
-            if base is None or name == trained_on.name:
-                name, revision = trained_on.name, trained_on.revision
+            name, revision = read_card(Path(adapter)).base.or_moved_to(base)
         self._base = load_model(name, choose_compute(device, precision), revision)
         if window is not None and not self._base.has_window:
             raise VoicefitError(f"Only Whisper has a window to choose, and {name} is not one. Leave it out.")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from voicefit.audio import SAMPLE_RATE
 from voicefit.audio.slow_speech import fit_within
 from voicefit.audio.vad import audible
 from voicefit.corpus import Clip, Fault, load_audio
@@ -76,7 +77,8 @@ def in_base_typography(data: RunData, base: SpeechModel, recipe: Recipe, progres
     rows.sort(key=lambda row: row.duration_s)
     with progress.task("Punctuating the labels") as update:
         while len(texts) < len(rows):
-            size = max(1, int(_PUNCTUATED_AT_ONCE_S / model.computed_s(len(load_audio(rows[len(texts)])))))
+            each_s = model.computed_s(round(rows[len(texts)].duration_s * SAMPLE_RATE))
+            size = max(1, int(_PUNCTUATED_AT_ONCE_S / each_s))
             some_rows = rows[len(texts) : len(texts) + min(size, _MOST_PUNCTUATED)]
             examples = [
                 Example(audible(fit_within(load_audio(row), base.max_clip_s)), row.label, row.language)

@@ -9,7 +9,7 @@ import numpy as np
 
 from voicefit.adapted import load_adapter, save_adapter
 from voicefit.errors import VoicefitError
-from voicefit.files import atomic_folder
+from voicefit.files import atomic_folder, refuse_to_replace
 from voicefit.models import choose_compute, load_model
 from voicefit.runs.result import MOSTLY_WRONG
 from voicefit.scoring import Score
@@ -76,7 +76,6 @@ def _require_free(out: Path, adapter: Path, overwrite: bool) -> None:
         return
     if out.samefile(adapter) or (out.resolve().parent / "run.json").exists():
         raise VoicefitError(f"{out} is the adapter itself, or a run's own. Choose another --out.")
-    if not overwrite:
-        raise VoicefitError(f"{out} exists. Choose another --out, or pass --overwrite to replace it.")
+    refuse_to_replace([out], overwrite)
     if out.is_file() or {path.name for path in out.iterdir()} - {CARD_FILE, *read_card(out).files}:
         raise VoicefitError(f"{out} is, or holds, a file that is not an adapter's. Choose another --out.")

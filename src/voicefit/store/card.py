@@ -31,7 +31,7 @@ class BaseIdentity(Settings):
 
     def or_moved_to(self, base: str | Path | None) -> tuple[str, str | None]:
         """The name and revision to load: these, unless the user gives another place."""
-        return (self.name, self.revision) if base in (None, self.name) else (str(base), None)
+        return (self.name, self.revision) if base is None or str(base) == self.name else (str(base), None)
 
 
 def note_location(name: str, location: str) -> None:
