@@ -10,18 +10,13 @@ from tiny.corpus import write_wav
 from tiny.server import serving, wav
 from typer.testing import CliRunner
 
-from voicefit import NoiseGate, Recognizer
+from voicefit import NoiseGate
 from voicefit.cli import app
 from voicefit.corpus import load_audio, read_corpus
 from voicefit.scoring import Reference, score_system
 
 pytestmark = pytest.mark.real
 TINY = "openai/whisper-tiny"
-
-
-@pytest.fixture(scope="module")
-def recognizer():
-    return Recognizer(TINY, device="cpu", precision="fp32")  # some tests are close calls
 
 
 @pytest.fixture(scope="module")

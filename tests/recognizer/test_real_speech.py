@@ -8,7 +8,7 @@ import pytest
 import torch
 from tiny.corpus import write_rows, write_wav
 
-from voicefit import Recognizer, VoicefitError, check
+from voicefit import VoicefitError, check
 from voicefit.audio import read_audio
 from voicefit.audio.augment import change_speed
 from voicefit.corpus import Clip, load_audio, read_corpus, with_duration, write_manifest
@@ -19,11 +19,6 @@ from voicefit.scoring import Reference, score_system
 
 pytestmark = pytest.mark.real
 TINY = "openai/whisper-tiny"
-
-
-@pytest.fixture(scope="module")
-def recognizer():
-    return Recognizer(TINY, device="cpu", precision="fp32")  # some tests are close calls
 
 
 @pytest.fixture(scope="module")
