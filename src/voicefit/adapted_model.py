@@ -225,7 +225,7 @@ def load_adapter(base: SpeechModel, folder: Path, window: str | None = None) -> 
     restore(adapted, folder, tensors, config)
     adapted.model.network.eval().requires_grad_(False)
     for method in adapted.methods:
-        method.freeze(base.compute.dtype)
+        method.cast_for_decoding(base.compute.dtype)
     return adapted, card
 
 

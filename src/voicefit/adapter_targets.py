@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
@@ -41,6 +42,10 @@ class Frames:
     starts: tuple[int, ...]
     lengths: tuple[int, ...]
     real: "Tensor | None" = None  # in their place, in an export: (clips, longest), false on padding
+
+    @classmethod
+    def packed(cls, lengths: Sequence[int]) -> "Frames":
+        return cls((0, *accumulate(lengths[:-1])), tuple(lengths))
 
     @classmethod
     def padded(cls, lengths: Sequence[int], padded_length: int) -> "Frames":

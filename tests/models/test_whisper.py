@@ -83,10 +83,10 @@ def test_a_cut_clip_hears_no_stored_silence_while_its_neighbour_and_its_teacher_
     assert torch.isclose(model.forward(batch), before).tolist() == [True, False]
 
 
-def test_odd_silent_positions_stand_for_themselves_and_the_rest_for_all_the_others():
+def test_attention_sinks_stand_for_themselves_and_the_rest_for_all_the_others():
     states = torch.randn(1500, 8, generator=torch.Generator().manual_seed(0))
     states[[3, 700, 1499]] += 20
-    kept, log_weights = encoder._sample(states, Window(sinks=2))
+    kept, log_weights = encoder._kept_positions(states, Window(sinks=2))
     assert kept[log_weights == 0].tolist() == [700, 1499]
     assert log_weights.exp().sum().item() == pytest.approx(1500)
     assert kept.tolist() == sorted(set(kept.tolist()))

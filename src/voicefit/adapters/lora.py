@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from voicefit.adapter_targets import Site
-from voicefit.adapters.method import PEFT_PREFIX, Attachment, Method
+from voicefit.adapters.method import PEFT_PREFIX, Attachment, Method, peft_alpha
 from voicefit.recipe import Plan
 
 
@@ -79,7 +79,7 @@ class LoRA(Method):
 
     def tensors(self) -> dict[str, Tensor]:
         return {
-            f"{PEFT_PREFIX}model.{path}.{name}.weight": factor
+            f"{PEFT_PREFIX}{path}.{name}.weight": factor
             for path, layer in self._layers.items()
             for name, factor in (("lora_A", layer.down), ("lora_B", layer.up))
         }
@@ -91,7 +91,7 @@ class LoRA(Method):
     def merged(self) -> dict[str, Tensor]:
         return {f"{path}.weight": layer.merged_weight().detach() for path, layer in self._layers.items()}
 
-    def freeze(self, dtype: torch.dtype) -> None:
+    def cast_for_decoding(self, dtype: torch.dtype) -> None:
         for factor in self.tensors().values():
             factor.data = factor.data.to(dtype)
 
@@ -100,7 +100,7 @@ class LoRA(Method):
             "peft_type": "LORA",
             "task_type": None,
             "r": self._plan.rank,
-            "lora_alpha": int(self._plan.alpha) if self._plan.alpha.is_integer() else self._plan.alpha,
+            "lora_alpha": peft_alpha(self._plan),
             "lora_dropout": 0.0,
             "bias": "none",
             "target_modules": list(self._layers),

@@ -12,7 +12,7 @@ from voicefit.adapter_targets import Part, Role, Site
 from voicefit.errors import some
 from voicefit.recipe import Plan
 
-PEFT_PREFIX = "base_model."  # of every tensor's name in PEFT's files
+PEFT_PREFIX = "base_model.model."  # before a module's path, in PEFT's files
 Saved = tuple[Mapping[str, Tensor], Mapping[str, Any]]  # an adapter's tensors, and PEFT's configuration
 _TARGETS: dict[str, tuple[Role, ...]] = {
     "output": ("output",),
@@ -68,7 +68,7 @@ class Method(ABC):
         """The base's tensors that the method changes, with the change folded in. Only if its row `merges`."""
         raise NotImplementedError
 
-    def freeze(self, dtype: torch.dtype) -> None:  # noqa: B027
+    def cast_for_decoding(self, dtype: torch.dtype) -> None:  # noqa: B027
         """It will only decode from now on, so it may keep its weights in the type they are multiplied in."""
 
     @abstractmethod
@@ -99,6 +99,11 @@ class Method(ABC):
 
     def resume(self, state: Mapping[str, Tensor]) -> None:  # noqa: B027
         """Takes what `training_state` gave."""
+
+
+def peft_alpha(plan: Plan) -> float:
+    """An int where it is whole, as PEFT's configurations declare it."""
+    return int(plan.alpha) if plan.alpha.is_integer() else plan.alpha
 
 
 def require_same(expected: Mapping[str, Tensor], found: Mapping[str, Tensor]) -> None:

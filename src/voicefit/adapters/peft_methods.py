@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from voicefit.adapters.method import Attachment, Method, Mismatch, require_same
+from voicefit.adapters.method import Attachment, Method, Mismatch, peft_alpha, require_same
 from voicefit.adapters.nf4 import import_bitsandbytes_offline, quantize
 from voicefit.errors import VoicefitError
 
@@ -112,13 +112,13 @@ class VbLora(PeftMethod):
 
 
 def dora(to: Attachment, **patterns: Mapping[str, float]) -> list[Method]:
-    settings = {"r": to.plan.rank, "lora_alpha": _alpha(to), "use_dora": True, **patterns}
+    settings = {"r": to.plan.rank, "lora_alpha": peft_alpha(to.plan), "use_dora": True, **patterns}
     return [PeftMethod(to, peft.LoraConfig, ["lora_B", "lora_magnitude_vector"], **settings)]
 
 
 def qlora(to: Attachment) -> list[Method]:
     quantize(to.network, to.sites, to.dtype)
-    return [PeftMethod(to, peft.LoraConfig, ["lora_B"], r=to.plan.rank, lora_alpha=_alpha(to))]
+    return [PeftMethod(to, peft.LoraConfig, ["lora_B"], r=to.plan.rank, lora_alpha=peft_alpha(to.plan))]
 
 
 def adalora(to: Attachment) -> list[Method]:
@@ -128,7 +128,7 @@ def adalora(to: Attachment) -> list[Method]:
     settings = {
         "init_r": math.ceil(1.5 * to.plan.rank),
         "target_r": to.plan.rank,
-        "lora_alpha": _alpha(to),
+        "lora_alpha": peft_alpha(to.plan),
         "total_step": to.steps,
         "tinit": min(max(2, settled // 5), settled - 1),
         "tfinal": to.steps - settled,
@@ -138,7 +138,7 @@ def adalora(to: Attachment) -> list[Method]:
 
 
 def loha(to: Attachment) -> list[Method]:
-    return [PeftMethod(to, peft.LoHaConfig, ["hada_w2_b"], r=to.plan.rank, alpha=_alpha(to))]
+    return [PeftMethod(to, peft.LoHaConfig, ["hada_w2_b"], r=to.plan.rank, alpha=peft_alpha(to.plan))]
 
 
 def vera(to: Attachment) -> list[Method]:
@@ -162,7 +162,3 @@ def _start_at_zero(network: nn.Module) -> None:
         elif "vblora_logits" in name:
             zeros, others = weight.chunk(2, dim=-1)
             (zeros if "logits_B" in name else others).add_(1.0)
-
-
-def _alpha(to: Attachment) -> float:
-    return int(to.plan.alpha) if to.plan.alpha.is_integer() else to.plan.alpha

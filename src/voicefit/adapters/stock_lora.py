@@ -19,7 +19,6 @@ from voicefit.adapters.method import PEFT_PREFIX, Attachment, Method, Mismatch
 from voicefit.errors import VoicefitError, some
 from voicefit.store.peft_config import MERGE_INSTEAD, LoraConfig, checked_lora_config
 
-_PREFIX = f"{PEFT_PREFIX}model."
 _FACTOR = re.compile(r"(?P<path>.+)\.lora_(?:embedding_)?(?P<kind>A|B|magnitude_vector)(?:\.weight)?")
 _MAGNITUDE = "magnitude_vector"
 
@@ -48,7 +47,7 @@ class StockLoRA(Method):
             method.restore({key: tensors[key] for key in method.tensors().keys() & tensors.keys()}, {})
 
     def _sort(self, key: str, tensor: Tensor, network: nn.Module) -> None:
-        name = key.removeprefix(_PREFIX).replace(".base_layer.", ".")
+        name = key.removeprefix(PEFT_PREFIX).replace(".base_layer.", ".")
         if ".original_module." in name or ".modules_to_save." in name:
             return  # with `bias`, PEFT also saves a copied module's biases under names that it then ignores
         if factor := _FACTOR.fullmatch(name):
@@ -64,9 +63,8 @@ class StockLoRA(Method):
                 f"The adapter changes the statistic {name}, which stays frozen. {MERGE_INSTEAD}"
             )
         is_copy = self._config.copies(name)
-        for other in (
-            [name] if is_copy else self._tied(name)
-        ):  # PEFT loads the rest into the base's own tensor
+        # PEFT loads any but a copy into the base's own tensor, and so into all that are tied to it.
+        for other in [name] if is_copy else self._tied(name):
             if is_copy or not self._config.copies(other):
                 self._whole[other] = key
 
@@ -99,9 +97,8 @@ class StockLoRA(Method):
             module = network.get_submodule(path)
             setattr(module, attribute, parameter)
             if isinstance(module, nn.Linear) and f"{path}.weight" not in own:
-                module.weight = _frozen(
-                    module.weight.data
-                )  # or a packed layer would go on with the base's bias
+                # With the base's own weight, a packed layer would go on using the base's bias.
+                module.weight = _frozen(module.weight.data)
         return own
 
     def _fixed_tensors(self) -> dict[str, Tensor]:
@@ -149,9 +146,9 @@ class StockLoRA(Method):
         self._share = self._last_share
         self._write_fixed()
 
-    def freeze(self, dtype: torch.dtype) -> None:
+    def cast_for_decoding(self, dtype: torch.dtype) -> None:
         for method in self._inner:
-            method.freeze(dtype)
+            method.cast_for_decoding(dtype)
 
     def merged(self) -> dict[str, Tensor]:
         for name, parameter in self._own.items():

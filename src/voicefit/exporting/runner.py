@@ -152,7 +152,7 @@ class Transcriber:
         for token in prompts[language][1:]:
             logits = step(token)
         logits[config["banned_first"]] = -math.inf
-        rate = config.get("tokens_per_s", {}).get(language, 30)  # an export of 0.1.0 has none
+        rate = config["tokens_per_s"][language]
         bound = min(24 + math.ceil(rate * len(clip) / SAMPLE_RATE), config["most_tokens"])
         tokens: list[int] = []
         total = 0.0

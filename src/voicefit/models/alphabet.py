@@ -112,6 +112,9 @@ class Alphabet:
         return character.swapcase() if character not in own and character.swapcase() in own else character
 
 
+NO_LETTERS = Alphabet(("", " "), blank=0)  # of a model that has no head yet
+
+
 def _capital(letter: str) -> str:
     """Only where that loses nothing: ß is not SS, and ı is not the I of i."""
     return letter.upper() if letter.upper().lower() == letter else letter

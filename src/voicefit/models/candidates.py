@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from voicefit.models.compute import Compute
-
-_PARAKEET_LANGUAGES = "bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk"
+from voicefit.models.languages import PARAKEET_LANGUAGES
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class Candidate:
 
 
 CANDIDATES = (  # the most accurate first
-    Candidate("nvidia/parakeet-tdt-0.6b-v3", 2.5, 7, 7.5, frozenset(_PARAKEET_LANGUAGES.split())),
+    Candidate("nvidia/parakeet-tdt-0.6b-v3", 2.5, 7, 7.5, PARAKEET_LANGUAGES),
     Candidate("openai/whisper-large-v3-turbo", 1.6, 7, 15, is_slow_on_cpu=True),
     Candidate("openai/whisper-small", 1.0, 3, 6),
     Candidate("openai/whisper-base", 0.3, 0, 3),

@@ -27,7 +27,7 @@ _SMALL_FILES = (
     "normalizer.json",
     "chat_template.*",
 )
-_WEIGHTS = (
+_WEIGHTS = (  # in each format: the single file, or else the index and its shards
     ("model.safetensors", "model.safetensors.index.json", "model-*.safetensors"),
     ("pytorch_model.bin", "pytorch_model.bin.index.json", "pytorch_model-*.bin"),
 )
@@ -139,8 +139,8 @@ def _read_object(path: Path) -> dict[str, Any]:
 
 def _weight_files(folder: Path) -> list[Path]:
     """Empty if some are missing."""
-    for single in ("model.safetensors", "pytorch_model.bin"):
-        index = folder / f"{single}.index.json"
+    for single, index_name, _ in _WEIGHTS:
+        index = folder / index_name
         is_sharded = index.is_file() and not (folder / single).is_file()
         names = sorted(set(_read_object(index)["weight_map"].values())) if is_sharded else [single]
         if all((folder / name).is_file() for name in names):

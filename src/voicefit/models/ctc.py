@@ -24,7 +24,7 @@ class CtcModel(FramewiseModel):
 
     def forward(self, batch: FramewiseBatch) -> Tensor:
         (states, packing), targets = self.encode_features(batch.features), batch.targets
-        # On the processor: CUDA's kernel sums gradients in no fixed order, so a resumed run would differ.
+        # On the CPU: CUDA's kernel sums gradients in no fixed order, so a resumed run would differ.
         frames = packing.pad(self.log_probabilities(states)).transpose(0, 1).cpu()
         labels = torch.tensor([label for target in targets for label in target], dtype=torch.long)
         lengths = (torch.tensor(packing.lengths), torch.tensor([len(target) for target in targets]))

@@ -24,6 +24,11 @@ class NoiseGate:
                 "and a minimum of evidence of 0 or more."
             )
 
+    def doubts(self, decoded: "Decoded") -> int:
+        """How many of the two thresholds a text fails."""
+        is_silent = decoded.no_speech > self.no_speech_threshold
+        return is_silent + (decoded.log_probability < self.logprob_threshold)
+
 
 @dataclass(frozen=True)
 class DecodeOptions:
@@ -68,9 +73,8 @@ class DecoderInfo:
     max_clip_s: float = 30.0
     usual_clip_s: float = 12.0  # how long a piece of a long recording should be, where its pauses allow
     default_beam_size: int = 1  # wider only in a family where that has measured better
-    is_autoregressive: bool = (
-        False  # attends to the whole clip for each token, so it can skip or invent words
-    )
+    # It attends to the whole clip for each token, so it can skip or invent words.
+    is_autoregressive: bool = False
     times_words: bool = True
     translates: bool = False
     takes_prefix: bool = False

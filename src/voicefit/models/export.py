@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import torch
 from torch import Tensor, nn
 
-from voicefit.audio import Samples
+from voicefit.audio import SAMPLE_RATE, Samples
 from voicefit.files import write_json
 from voicefit.models.base import SpeechModel
 from voicefit.models.checkpoints import Checkpoint
@@ -27,6 +27,12 @@ class Graph:
     outputs: Sequence[str]
     free_axes: Mapping[str, Mapping[int, str]]  # for an input that has any: the name of each, by its number
     metadata: Mapping[str, object] = field(default_factory=dict)
+
+    @classmethod
+    def of_clip(cls, module: nn.Module, outputs: Sequence[str]) -> "Graph":
+        """For a module whose one input is a clip's samples."""
+        example = {"samples": torch.zeros(3 * SAMPLE_RATE + 123)}
+        return cls(module, example, outputs, {"samples": {0: "samples"}})
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class StockModel:
 
 
 class Exporter(ABC, Generic[Model]):
-    """`model` is a view in fp32 on the processor, and `language` its adapter's."""
+    """`model` is a view in fp32 on the CPU, and `language` its adapter's."""
 
     has_graphs: ClassVar[bool] = False
     is_whisper: ClassVar[bool] = False

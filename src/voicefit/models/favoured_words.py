@@ -35,7 +35,7 @@ class Hypothesis:
     score: float = 0.0  # with the bonuses of the favoured words that it holds whole
     finished: bool = False
     favoured_tokens: int = 0  # in those words, after the first of each
-    advance: float = 0.0  # the bonus of a favoured word that it ends within
+    pending_bonus: float = 0.0  # of a favoured word that it ends within
     costs: tuple[float, ...] = ()  # of its last tokens, in log-probability, where no bonus has paid for them
 
     @property
@@ -49,11 +49,11 @@ class Hypothesis:
 
     @property
     def rank(self) -> float:
-        return self.score + self.advance
+        return self.score + self.pending_bonus
 
 
 class FavouredWords:
-    """A word is advanced its bonus token by token, and keeps it only once it is whole and ends there.
+    """A word earns its bonus token by token, and keeps it only once it is whole and ends there.
 
     So a near miss gains nothing from the beginning that it shares with the word. A bonus is less than
     the tokens cost, so a text gains nothing either by holding a word that was not said.
@@ -93,8 +93,8 @@ class FavouredWords:
         costs = (*costs, max(1e-9, parent.log_probability - child.log_probability))[-self._longest :]
         ends = self._ends((*parent.tokens, token))
         begun = next((end for end in ends if end in self._following or end in self._whole), ())
-        advance = _bonus(_costs_of(begun, costs))
-        return replace(child, score=score, favoured_tokens=count, advance=advance, costs=costs)
+        pending = _bonus(_costs_of(begun, costs))
+        return replace(child, score=score, favoured_tokens=count, pending_bonus=pending, costs=costs)
 
     def _ends(self, tokens: TokenIds) -> list[TokenIds]:
         """The longest first."""

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Any, TypeVar
 
-import torch
 from torch import nn
 
-from voicefit.audio import SAMPLE_RATE, Samples
+from voicefit.audio import Samples
 from voicefit.errors import VoicefitError, some
 from voicefit.models.alphabet import Alphabet
 from voicefit.models.export import Exporter, Graph, Graphs, StockModel, stock_pipeline
@@ -44,7 +43,6 @@ class FramewiseExporter(Exporter[Model]):
             )
 
     def _ctc_graphs(self, module: nn.Module) -> Graphs:
-        example = {"samples": torch.zeros(3 * SAMPLE_RATE + 123)}
-        graph = Graph(module, example, ["log_probabilities"], {"samples": {0: "samples"}})
+        graph = Graph.of_clip(module, ["log_probabilities"])
         alphabet = self.model.alphabet
         return Graphs({"model": graph}, {"kind": "ctc", "blank": alphabet.blank, "symbols": alphabet.symbols})

@@ -56,7 +56,7 @@ class PerClipLinear(nn.Module):
                 down, up, scale = cast(LowRankUpdate, projection).low_rank()
                 own.addmm_(nn.functional.linear(inputs, down), up.T.to(own.dtype), alpha=scale)
             elif projection is not self._frozen:
-                with using_frames(Frames((0,), (len(inputs),))):
+                with using_frames(Frames.packed([len(inputs)])):
                     own.copy_(projection(inputs))
         return output
 

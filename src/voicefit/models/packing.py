@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -27,7 +26,7 @@ class Packing:
 
     def as_frames(self) -> AbstractContextManager[None]:
         """Tells adapters where each clip lies."""
-        return using_frames(Frames((0, *accumulate(self.lengths[:-1])), tuple(self.lengths)))
+        return using_frames(Frames.packed(self.lengths))
 
     def by_clip(self, work: Callable[..., Tensor], *rows: Tensor) -> Tensor:
         """`work(packing, *rows)`, where that sums over time.

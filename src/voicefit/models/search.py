@@ -14,7 +14,7 @@ from voicefit.models.decoding import DecodeOptions
 from voicefit.models.favoured_words import FavouredWords, Hypothesis, Spelling
 
 Step = Callable[[Sequence[int], Sequence[int]], Tensor]  # (parent rows, their next tokens) -> logits
-Candidate = tuple[int, float, float]  # a token, its score and its log-probability
+NextToken = tuple[int, float, float]  # a token, its score and its log-probability
 
 _LONGEST_LOOP = 40  # tokens
 _BLOCK = 128  # tokens
@@ -82,7 +82,7 @@ class Search:
             if temperature:  # the highest score under Gumbel noise is a draw at that temperature
                 row -= temperature * torch.empty_like(row).exponential_().clamp(min=1e-30).log()
 
-    def extend(self, candidates: Sequence[Sequence[Candidate]]) -> None:
+    def extend(self, candidates: Sequence[Sequence[NextToken]]) -> None:
         """Keeps the best continuations, given those worth trying for each live hypothesis."""
         width, length = self.options.beam_size, len(self.live[0].tokens)
         tried = [(row, each) for row, own in enumerate(candidates) for each in own]
@@ -122,9 +122,8 @@ def advance(searches: Sequence[Search], logits: Tensor) -> None:
         if each.is_steered:
             scores = scores.clone() if scores is log_probabilities else scores
             each.steer(scores[spans[-1]])
-    counts = [
-        each.options.beam_size + (each.options.beam_size > 1) for each in searches
-    ]  # one may be the end
+    # A beam takes one token more, since one may be the end.
+    counts = [each.options.beam_size + (each.options.beam_size > 1) for each in searches]
     top = _top_indices(scores, max(counts))
     tokens, values = top.tolist(), torch.stack([scores.gather(1, top), log_probabilities.gather(1, top)])
     rows = [list(zip(*row, strict=True)) for row in zip(tokens, *values.tolist(), strict=True)]
@@ -148,9 +147,9 @@ def run_alone(search: Search, logits: Tensor, step: Step) -> Hypothesis:
 
 
 def _ranked(entries: Sequence[tuple[int, Hypothesis]], width: int) -> list[tuple[int, Hypothesis]]:
-    """The best first. Words begun on credit take at most half the beam."""
+    """The best first. Those that end within a favoured word take at most half the beam."""
     ranked = sorted(entries, key=lambda entry: -entry[1].rank)
-    if any(hypothesis.advance for _, hypothesis in ranked):
+    if any(hypothesis.pending_bonus for _, hypothesis in ranked):
         surest = sorted(ranked, key=lambda entry: -entry[1].score)[: width // 2]
         ranked = [*surest, *(entry for entry in ranked if not any(entry is e for e in surest))]
     return ranked

@@ -46,7 +46,7 @@ class Batch:
         return replace(self, **{name: moved(value) for name, value in vars(self).items()})
 
     def for_teacher(self) -> Self:
-        """Without what only the pupil learns to bear."""
+        """The batch as the teacher takes it, without the distortions that are only for the student."""
         return self
 
 

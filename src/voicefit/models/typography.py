@@ -85,9 +85,8 @@ def _read(model: TokenModel, examples: Sequence[Example], units: Sequence[Sequen
     by_clip = model.label_logits(model.collate(written).to(model.compute.device)).split(counts)
     for own, example, logits in zip(units, written, by_clip, strict=True):
         tokens = model.tokens.encode(example.text)
-        odds = (
-            logits[-len(tokens) - 1 :].float().log_softmax(-1).cpu()
-        )  # of each token of the text, and of the end
+        # A row for each token of the text, and one for the end.
+        odds = logits[-len(tokens) - 1 :].float().log_softmax(-1).cpu()
         scores = odds[range(len(tokens)), tokens]
         starts = [0, *(min(len(model.tokens.encode(prefix)), len(tokens)) for prefix in accumulate(own))]
         readings.append(

@@ -26,7 +26,7 @@ from voicefit.models import DecodeOptions
 from voicefit.recognizer.decoding import decode_recording
 from voicefit.recognizer.live_context import InContext, Said, latest
 from voicefit.recognizer.pieces import is_loop
-from voicefit.recognizer.transcript import Flag, Transcript
+from voicefit.recognizer.transcript import Flag, Transcript, span_json
 
 if TYPE_CHECKING:
     from voicefit.recognizer.recognizer import Recognizer
@@ -60,7 +60,7 @@ class LiveEvent:
     flags: tuple[Flag, ...] = ()  # of a final
 
     def to_json(self) -> dict[str, Any]:
-        span = {"start": round(self.start_s, 3), "end": round(self.end_s, 3)}
+        span = span_json(self.start_s, self.end_s)
         return {"type": self.type, "text": self.text, **span, "flags": list(self.flags)}
 
 
@@ -213,11 +213,7 @@ class LiveTranscriber:
         if self.options.words:  # or a name would be wrong until the final
             options = replace(options, words=self.options.words, beam_size=self.options.beam_size)
         (decoded,) = self.recognizer.decoder.decode([samples], options)
-        gate = self.options.gate
-        is_doubted = (
-            decoded.no_speech > gate.no_speech_threshold or decoded.log_probability < gate.logprob_threshold
-        )
-        is_noise = is_doubted and voiced_s(samples) < _SURE_VOICE_S
+        is_noise = self.options.gate.doubts(decoded) > 0 and voiced_s(samples) < _SURE_VOICE_S
         self._draft_s = self._spend(started)
         return "" if is_noise or is_loop(decoded, len(samples) / SAMPLE_RATE) else decoded.text
 

@@ -96,7 +96,7 @@ def _checked(
         return [dropped(piece, "no-words")]
     if is_noise:
         return [dropped(piece, "noise", decoded.text)]
-    if _doubts(decoded, options.gate):
+    if options.gate.doubts(decoded):
         flags.append("doubtful")
     segments = segments_of(piece, decoded if options.word_times else replace(decoded, words=()), flags)
     if _may_skip(decoder, piece, options) and (gaps := find_gaps(piece, decoded.words)):
@@ -124,10 +124,6 @@ def _without_loop(decoder: Decoder, piece: Piece, options: DecodeOptions) -> Dec
     return decoded
 
 
-def _doubts(decoded: Decoded, gate: NoiseGate) -> int:
-    return (decoded.no_speech > gate.no_speech_threshold) + (decoded.log_probability < gate.logprob_threshold)
-
-
 def _are_noise(
     decoder: Decoder, heard: Sequence[tuple[Piece, Decoded]], options: DecodeOptions, unlooped: bool = False
 ) -> list[bool]:
@@ -141,7 +137,7 @@ def _are_noise(
         heard if gate.min_evidence and decoder.info.is_autoregressive else ()
     ):
         is_final = decoded.text and (unlooped or not is_loop(decoded, piece.duration_s))
-        if is_final and _doubts(decoded, gate) and voiced_s(piece.samples) < VOWEL_S:
+        if is_final and gate.doubts(decoded) and voiced_s(piece.samples) < VOWEL_S:
             forced = DecodeOptions(decoded.language, forced_text=decoded.text, translate=options.translate)
             suspects.setdefault(forced, []).append(index)
     for forced, indices in suspects.items():
@@ -151,7 +147,7 @@ def _are_noise(
             evidence = (
                 decoded.log_probability * decoded.token_count - silent.log_probability * silent.token_count
             )
-            beyond = math.inf if _doubts(decoded, gate) > 1 else decoded.no_speech - gate.no_speech_threshold
+            beyond = math.inf if gate.doubts(decoded) > 1 else decoded.no_speech - gate.no_speech_threshold
             factor = np.interp(beyond, (0, _STRONG_DOUBT), (1, _MOST_EVIDENCE))
             noise[index] = bool(evidence < factor * gate.min_evidence)
     return noise

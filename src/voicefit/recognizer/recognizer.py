@@ -30,8 +30,8 @@ class Recognizer:
     """Bound for life to one adapter or none, and safe to share between threads.
 
     An `adapter` is a folder, or "user/name" on the hub. With only that, it loads the base that it was trained on.
-    `window` is Whisper's: by default "full"
-    for a bare base, and what an adapter was trained with. `gate` says which text is doubtful, and which is noise.
+    `window` is Whisper's: by default "full" for a bare base, and what an adapter was trained with.
+    `gate` says which text is doubtful, and which is noise.
     """
 
     @checked

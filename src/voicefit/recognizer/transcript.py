@@ -21,6 +21,10 @@ FLAG_MEANINGS: dict[Flag, str] = {
 }
 
 
+def span_json(start_s: float, end_s: float) -> dict[str, float]:
+    return {"start": round(start_s, 3), "end": round(end_s, 3)}
+
+
 @dataclass(frozen=True)
 class Segment:
     """A sentence or so, or with a `reason`, a span that gave no text. Times count from the start of the audio."""
@@ -37,21 +41,14 @@ class Segment:
     reason: Reason | None = None
     dropped_text: str = ""  # what the model wrote for noise
 
-    @property
-    def looped(self) -> bool:
-        return "loop" in self.flags
-
     def with_flag(self, flag: Flag) -> "Segment":
         return self if flag in self.flags else replace(self, flags=(*self.flags, flag))
 
     def to_json(self) -> dict[str, Any]:
-        span = {"start": round(self.start_s, 3), "end": round(self.end_s, 3)}
+        span = span_json(self.start_s, self.end_s)
         if self.reason:
             return {**span, "reason": self.reason, "text": self.dropped_text}
-        words = [
-            {"word": word.text.strip(), "start": round(word.start_s, 3), "end": round(word.end_s, 3)}
-            for word in self.words
-        ]
+        words = [{"word": word.text.strip(), **span_json(word.start_s, word.end_s)} for word in self.words]
         return {**span, "text": self.text, "flags": list(self.flags), "words": words}
 
 

@@ -88,10 +88,8 @@ class Batches:
             if rng.random() < _REPLAY_JOIN_CHANCE:
                 examples = self._joined(examples, rng)
             examples = [self._in_a_room(example, rng) for example in examples]
-        examples = self._masked(
-            examples, rng
-        )  # or the model would take any unclear speech for the new voices
-        return self._cut(examples, rng)
+        # Masked too, or the model would take any unclear speech for the new voices.
+        return self._cut(self._masked(examples, rng), rng)
 
     def _masked(self, examples: list[Example], rng: np.random.Generator) -> list[Example]:
         if not self._augmentation.spec:

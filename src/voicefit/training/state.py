@@ -51,7 +51,7 @@ class TrainingState:
             fused=True,
         )
         self.history = History()
-        self._weights: dict[str, Tensor] = {**self.weights, **self.buffers}
+        self._trained: dict[str, Tensor] = {**self.weights, **self.buffers}
         self._chosen: dict[str, Tensor] = {}
         self._unread: list[Tensor] = []
         self._timed_to = time.perf_counter()
@@ -98,7 +98,7 @@ class TrainingState:
         self._set_weights(self._chosen)
 
     def save(self, path: Path) -> None:
-        groups: dict[str, Mapping[str, Tensor]] = {"weights": self._weights, "chosen": self._chosen}
+        groups: dict[str, Mapping[str, Tensor]] = {"weights": self._trained, "chosen": self._chosen}
         groups |= {f"optimizer{index}": s for index, s in self.optimizer.state_dict()["state"].items()}
         groups |= {f"method{index}": m.training_state() for index, m in enumerate(self.adapted.methods)}
         memory = [self.accumulator.micro_batch_s, self.accumulator.checkpointing]
@@ -117,7 +117,7 @@ class TrainingState:
         groups: dict[str, dict[str, Tensor]] = {}
         for key, tensor in tensors.items():
             group, _, name = key.partition("/")
-            if group in ("weights", "chosen") and name not in self._weights:  # PEFT's name for a LoRA factor
+            if group in ("weights", "chosen") and name not in self._trained:  # PEFT's name for a LoRA factor
                 name = name.replace("lora_A.default.weight", "down").replace("lora_B.default.weight", "up")
             groups.setdefault(group, {})[name] = tensor
         self._set_weights(groups["weights"])
@@ -153,10 +153,10 @@ class TrainingState:
         return all(method.can_stop(step) for method in self.adapted.methods)
 
     def _copy(self) -> dict[str, Tensor]:
-        return {name: weight.detach().to("cpu", copy=True) for name, weight in self._weights.items()}
+        return {name: weight.detach().to("cpu", copy=True) for name, weight in self._trained.items()}
 
     def _set_weights(self, values: Mapping[str, Tensor]) -> None:
-        for name, weight in self._weights.items():
+        for name, weight in self._trained.items():
             weight.data.copy_(values[name])
         self.adapted.model.refresh()
 

@@ -68,9 +68,8 @@ def subsampled(config: Any, frames: Any) -> Any:
 def encode(encoder: Any, mels: Sequence[Tensor]) -> tuple[Tensor, Packing]:
     device = mels[0].device
     packing = Packing([subsampled(encoder.config, len(mel)) for mel in mels], device)
-    if (
-        device.type == "cpu"
-    ):  # a clip at a time, since the first convolution's output is a hundred times its input
+    if device.type == "cpu":
+        # A clip at a time, since the first convolution's output is a hundred times its input.
         rows = torch.cat([encoder.subsampling(mel[None])[0] for mel in mels])
     else:
         padded = pad_sequence(list(mels), batch_first=True)

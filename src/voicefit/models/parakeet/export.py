@@ -72,7 +72,7 @@ class ParakeetTdtExporter(_ParakeetExporter[ParakeetTdt]):
         return self.model.symbol_bias(DecodeOptions(self.language)).nonzero()[:, 0].tolist()
 
     def _search(self, samples: int) -> dict[str, Any]:
-        steps = self.model.frame_count(samples) * self.model.network.config.max_symbols_per_step
+        steps = self.model.frame_count(samples) * self.model.max_symbols_per_frame
         return {"max_new_tokens": steps}
 
 

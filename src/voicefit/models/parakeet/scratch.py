@@ -19,7 +19,7 @@ from transformers import (
 
 from voicefit.errors import VoicefitError
 from voicefit.files import atomic_folder
-from voicefit.models.alphabet import WORD_START, Alphabet
+from voicefit.models.alphabet import NO_LETTERS, WORD_START
 from voicefit.models.checkpoints import Checkpoint
 from voicefit.models.compute import Compute
 from voicefit.models.parakeet.model import ParakeetCtc
@@ -63,7 +63,7 @@ class Conformer(ParakeetCtc):
 
     @classmethod
     def new(cls, name: str, config: Any, texts: Sequence[str], compute: Compute, seed: int) -> Self:
-        characters = Alphabet(("", " "), blank=0).missing(texts)
+        characters = NO_LETTERS.missing(texts)
         if not characters:
             raise VoicefitError(f"{name} takes its alphabet from the training text, which has no words.")
         tokenizer = _character_tokenizer(characters)

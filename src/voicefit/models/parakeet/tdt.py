@@ -18,6 +18,7 @@ from voicefit.models.checkpoints import Checkpoint
 from voicefit.models.compute import Compute, to_device
 from voicefit.models.decoding import DecodeOptions, DecoderInfo
 from voicefit.models.framewise import Emission, FramewiseBatch
+from voicefit.models.languages import PARAKEET_LANGUAGES
 from voicefit.models.packed_linear import PackedLinear
 from voicefit.models.packing import Packing
 from voicefit.models.parakeet.model import Parakeet
@@ -27,8 +28,7 @@ from voicefit.store.card import BaseIdentity
 
 _BEAM_SIZE = 4  # by default, and the least for a word list: a word has to stay in the beam until it is whole
 _CYRILLIC = regex.compile(r"\p{Cyrillic}")
-# The languages of parakeet-tdt-0.6b-v3, less Bulgarian, Russian and Ukrainian.
-_NEVER_CYRILLIC = frozenset("cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro sk sl sv".split())  # noqa: SIM905
+_NEVER_CYRILLIC = PARAKEET_LANGUAGES - {"bg", "ru", "uk"}
 _BANNED = -1e4  # as a logit
 
 
@@ -73,14 +73,14 @@ class ParakeetTdt(Parakeet):
         states, packing = self.encode_features(batch.features)
         padded = [[blank, *target, *[blank] * (max(counts) + 1 - len(target))] for target in batch.targets]
         rows = to_device(padded, states.device)
-        remembered, _ = network.decoder.lstm(network.decoder.embedding(rows[:, :-1]))
+        lstm_states, _ = network.decoder.lstm(network.decoder.embedding(rows[:, :-1]))
         wanted = pad(rows[:, 1:, None], (0, 1), value=blank)  # after each label: the next one, and the blank
         with self.compute.autocast():
-            heard = network.encoder_projector(states).split(packing.lengths)
-            predicted = network.decoder.decoder_projector(remembered)
+            encoded = network.encoder_projector(states).split(packing.lengths)
+            predicted = network.decoder.decoder_projector(lstm_states)
         head, durations, lattices = network.joint.head, network.config.durations, []
-        for frames, said, symbols, count in zip(heard, predicted, wanted, counts, strict=True):
-            hidden = network.joint.activation(frames[:, None] + said[: count + 1]).flatten(0, 1)
+        for frames, predictions, symbols, count in zip(encoded, predicted, wanted, counts, strict=True):
+            hidden = network.joint.activation(frames[:, None] + predictions[: count + 1]).flatten(0, 1)
             own = symbols[: count + 1].repeat(len(frames), 1)
             scores = cell_scores(hidden, own, head.weight, head.bias, len(durations))
             lattices.append(pad(scores.unflatten(0, (len(frames), -1)), (0, 0, 0, max(counts) - count)))
@@ -112,7 +112,7 @@ class ParakeetTdt(Parakeet):
         return bias
 
     def _frames_needed(self, labels: Sequence[int]) -> int:
-        return math.ceil(len(labels) / int(self.network.config.max_symbols_per_step))
+        return math.ceil(len(labels) / self.max_symbols_per_frame)
 
     def _symbol_tables(self) -> Sequence[str]:
         return ("joint.head.weight", "joint.head.bias", "decoder.embedding.weight")

@@ -68,9 +68,8 @@ def transducer_graphs(model: ParakeetTdt, language: str | None) -> Graphs:
         "subsampling_factor": factor,
         "max_tokens_per_step": model.max_symbols_per_frame,
     }
-    named = [
-        symbol or f"<{row}>" for row, symbol in enumerate(steps.symbols)
-    ]  # sherpa-onnx takes no empty one
+    # sherpa-onnx takes no empty symbol.
+    named = [symbol or f"<{row}>" for row, symbol in enumerate(steps.symbols)]
     files = {
         "config.json": json.dumps(settings),
         "vocab.txt": _table(steps.symbols),

@@ -15,9 +15,8 @@ from voicefit.models.compute import to_device
 
 _LOGITS_AT_ONCE = {"cpu": 2**21, "gpu": 2**26}  # on a CPU, few enough to stay in its cache
 _NEVER = -1e9  # as a log-probability. Minus infinity would make the gradient NaN
-_NEGLIGIBLE = (
-    1e-6  # a cell's gradient against the largest, which is about the chance that an alignment passes it
-)
+# A cell's gradient against the largest, which is about the chance that an alignment passes it.
+_NEGLIGIBLE = 1e-6
 
 
 def cell_scores(hidden: Tensor, wanted: Tensor, weight: Tensor, bias: Tensor, duration_count: int) -> Tensor:

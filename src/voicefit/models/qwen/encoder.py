@@ -6,7 +6,6 @@ packed into one (rows, width) tensor, and attend within windows of 8 s that begi
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any, Self
 
 import torch
@@ -51,7 +50,7 @@ def encode(network: Any, audio: AudioChunks) -> Tensor:
         (hidden + tower.positional_embedding(hidden.shape[1])).flatten(0, 1).index_select(0, audio.places)
     )
     bounds = torch.tensor(audio.window_bounds)  # on the CPU, where the attention reads them
-    with using_frames(Frames((0, *accumulate(audio.lengths[:-1])), audio.lengths)):
+    with using_frames(Frames.packed(audio.lengths)):
         for layer in tower.layers:
             (hidden,) = run_layer(layer, hidden, bounds)
     embedded: Tensor = network.model.multi_modal_projector(tower.ln_post(hidden))

@@ -152,7 +152,7 @@ class Qwen3ASR(SpeechModel):
     @torch.no_grad()
     def detect_language(self, examples: Sequence[Example]) -> str | None:
         """The sound of a short or accented clip often misleads, so the text chooses among its best guesses."""
-        heard = torch.cat([self._listen(example.samples).logits for example in examples]).log_softmax(-1)
+        heard = torch.cat([self._prefill(example.samples).logits for example in examples]).log_softmax(-1)
         guesses = self._likeliest(heard.sum(0), LANGUAGES, _LANGUAGE_GUESSES)
         return min(
             guesses, key=lambda code: sum(float(self.loss([replace(e, language=code)])) for e in examples)
@@ -173,7 +173,7 @@ class Qwen3ASR(SpeechModel):
         text = self.network.model.language_model.embed_tokens(ids).float()
         return torch.cat([text[: len(before)], audio, text[len(before) :]])
 
-    def _listen(self, clip: Samples, context: str = "") -> Reply:
+    def _prefill(self, clip: Samples, context: str = "") -> Reply:
         """The reply up to the language's name."""
         audio = self._encode([Example(clip, "")])
         with self.compute.autocast():
@@ -192,7 +192,7 @@ class Qwen3ASR(SpeechModel):
         return max(guesses, key=lambda language: reply.log_probability(self.tokens.name(language)))
 
     def _decode(self, clip: Samples, options: DecodeOptions) -> Decoded:
-        tokens, reply = self.tokens, self._listen(clip, options.prompt)
+        tokens, reply = self.tokens, self._prefill(clip, options.prompt)
         with self.compute.autocast():
             # A base says that it hears nothing with `language None` and no text, an adapter by ending at once.
             silence = math.exp(reply.log_probability([*tokens.name(None), tokens.end]))

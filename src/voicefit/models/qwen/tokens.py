@@ -10,9 +10,8 @@ from jinja2 import TemplateError
 from torch import Tensor
 from transformers.models.qwen3_asr.processing_qwen3_asr import LANGUAGE_CODE_TO_NAME
 
-from voicefit.errors import VoicefitError
+from voicefit.models.languages import require_language
 from voicefit.text import is_unspaced
-from voicefit.text.languages import spelling_in
 
 LANGUAGES = sorted(LANGUAGE_CODE_TO_NAME)
 _CONTEXT = "<context>"  # marks where the chat template puts a system message
@@ -53,12 +52,7 @@ class QwenTokens:
 
     def code(self, language: str) -> str:
         """As Qwen3-ASR spells it."""
-        if (code := spelling_in(LANGUAGES, language)) is None:
-            raise VoicefitError(
-                f"The base {self._base} does not know the language {language!r}. Choose another base, or give "
-                f"--language with the nearest that it knows: {', '.join(LANGUAGES)}."
-            )
-        return code
+        return require_language(LANGUAGES, language, self._base)
 
     def name(self, language: str | None) -> list[int]:
         """The tag, after `tag_start`."""

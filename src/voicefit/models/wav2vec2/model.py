@@ -11,7 +11,7 @@ from transformers import AutoModelForCTC, Wav2Vec2CTCTokenizer, Wav2Vec2FeatureE
 from voicefit.adapter_targets import Part, Role, Site
 from voicefit.audio import SAMPLE_RATE
 from voicefit.errors import VoicefitError
-from voicefit.models.alphabet import Alphabet
+from voicefit.models.alphabet import NO_LETTERS, Alphabet
 from voicefit.models.base import find_sites
 from voicefit.models.checkpoints import Checkpoint
 from voicefit.models.compute import Compute
@@ -67,7 +67,7 @@ class Wav2Vec2(CtcModel):
                 model.alphabet = _read_alphabet(checkpoint, tokenizer, network.config)
                 model.language = tokenizer.target_lang and language_code(tokenizer.target_lang)
             else:
-                model.alphabet = Alphabet(("", " "), blank=0)
+                model.alphabet = NO_LETTERS
                 network.lm_head = torch.nn.Linear(network.config.hidden_size, len(model.alphabet.own))
         model._normalize = extractor.do_normalize
         model.frames_per_s = SAMPLE_RATE / math.prod(network.config.conv_stride)

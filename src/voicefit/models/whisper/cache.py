@@ -22,14 +22,14 @@ from voicefit.models.whisper.layers import KeysValues
 
 Updates = Mapping[nn.Module, tuple[Tensor, Tensor, float]]  # LoRA's (down, up, scale), by frozen projection
 
-# Each new shape costs a processor a new kernel, so sizes come in steps.
+# Each new shape costs a CPU a new kernel, so sizes come in steps.
 _SLOT_STEP, _POSITION_STEP, _FEWEST_TOKENS = 4, 32, 32
 _PROJECTED_AT_ONCE = 1024  # positions
 _SHRINK_AT = 0.7  # of the room for audio; moving it all costs as much as several steps
 
 
 @dataclass(frozen=True)
-class Audio:
+class EncodedClip:
     """One clip, as the encoder leaves it."""
 
     states: Tensor  # (positions, width)
@@ -37,7 +37,7 @@ class Audio:
     bias: Tensor | None  # (kept,), added to the silence's logits
 
     @classmethod
-    def each_of(cls, encoded: Encoded, windows: Sequence[int]) -> list["Audio"]:
+    def each_of(cls, encoded: Encoded, windows: Sequence[int]) -> list["EncodedClip"]:
         silence = encoded.states[0, :0] if encoded.silence is None else encoded.silence[0]
         biases = [None] * len(windows) if encoded.bias is None else encoded.bias[:, 0, 0, max(windows) :]
         clips = zip(encoded.states, windows, biases, strict=True)
@@ -77,7 +77,7 @@ class Cache:
         self._lora = _SlotLoRA(self.linear, dtype)
         self.slots: list[Slot] = []
 
-    def join(self, clips: Sequence[tuple[Any, Updates | None, Audio]]) -> list[Slot]:
+    def join(self, clips: Sequence[tuple[Any, Updates | None, EncodedClip]]) -> list[Slot]:
         """Each clip comes with its view's network and updates. Nothing is left of a slot's last clip."""
         first = len(self.slots)
         for network, updates, audio in clips:
@@ -90,7 +90,7 @@ class Cache:
         self._bias = _resized(self._bias, {0: count, 3: positions}, -math.inf)
         self._past = _resized(self._past, {2: count})
         self._past[:, :, first : len(self.slots)] = 0
-        by_view: dict[tuple[Any, int], list[tuple[Slot, Audio]]] = {}
+        by_view: dict[tuple[Any, int], list[tuple[Slot, EncodedClip]]] = {}
         for slot, (network, _, audio) in zip(self.slots[first:], clips, strict=True):
             sizes = [len(audio.states), len(audio.silence), positions - slot.positions]
             own, silence, rest = self._bias[slot.index, 0, 0].split(sizes)
@@ -103,7 +103,7 @@ class Cache:
                 self._project(group[start : start + count])
         return self.slots[first:]
 
-    def _project(self, clips: Sequence[tuple[Slot, Audio]]) -> None:
+    def _project(self, clips: Sequence[tuple[Slot, EncodedClip]]) -> None:
         """Writes the keys and values of clips of one view. They and its silence share each product."""
         (first, audio), *_ = clips
         parts = [*(own.states for _, own in clips), audio.silence]

@@ -13,7 +13,7 @@ from voicefit.models.compute import to_device
 from voicefit.models.decoding import Decoded, Word
 from voicefit.models.favoured_words import Spelling, TokenIds
 from voicefit.models.search import Search, advance, token_bound
-from voicefit.models.whisper.cache import Audio, Cache, Slot, States, Updates
+from voicefit.models.whisper.cache import Cache, EncodedClip, Slot, States, Updates
 from voicefit.models.whisper.timing import alignment_heads, token_spans_s
 from voicefit.models.word_times import group_words
 
@@ -74,7 +74,7 @@ class TokenBatch:
         groups: dict[tuple[Whisper, bool], list[DecodeRequest]] = {}
         for each in requests:
             groups.setdefault((cast("Whisper", each.model), each.options.short_window), []).append(each)
-        encoded: dict[DecodeRequest, tuple[Any, Updates | None, Audio]] = {}
+        encoded: dict[DecodeRequest, tuple[Any, Updates | None, EncodedClip]] = {}
         for (view, short_window), group in groups.items():
             audio = view.encode_for_decoder([each.samples for each in group], short_window)
             encoded.update(zip(group, ((view.network, view.lora_updates, own) for own in audio), strict=True))

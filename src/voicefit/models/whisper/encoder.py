@@ -25,17 +25,18 @@ from voicefit.recipe import Window
 
 POSITIONS = 1500  # of the encoder, in 30 s
 SAMPLES_PER_POSITION = 320
+FULL_WINDOW_SAMPLES = POSITIONS * SAMPLES_PER_POSITION
 _HOP, _FFT = 160, 400
 # Windows come in few sizes, so that clips with equal ones can be decoded together: (up to, in steps of).
 _WINDOW_STEPS = ((256, 16), (512, 32), (math.inf, 64))
 _ROWS_STEP = 64  # of a grouped batch. A CPU compiles its products again for each number of rows
 _VECTOR = 32  # bf16 values; softmax takes twice as long on rows that end in part of one
-_NEVER_PADDING = 100  # positions; the first are odd too, but a clip covers them
+_NEVER_PADDING = 100  # positions; the first are attention sinks too, but a clip covers them
 _SILENT_MEL = -0.6  # what padding is worth beside speech of an ordinary level
 
 
 @dataclass(frozen=True)
-class Features:
+class MelFeatures:
     mel: Tensor  # (bins, frames), covering the clip
     padding: float  # the value of every later frame; it follows the clip's peak
     positions: int  # the clip's own
@@ -44,7 +45,7 @@ class Features:
 
 @dataclass(frozen=True)
 class Silence:
-    positions: Tensor  # (kept,), on the processor
+    positions: Tensor  # (kept,), on the CPU
     log_weights: Tensor  # (kept,), of the number of positions that each stands for
     layers: list[KeysValues]
     output: Tensor  # (1, kept, width)
@@ -118,12 +119,10 @@ class LogMel(nn.Module):
         return (torch.maximum(log, floor) + 4) / 4, (floor + 4) / 4
 
 
-def features(samples: Samples, log_mel: LogMel, cut: bool = False) -> Features:
+def features(samples: Samples, log_mel: LogMel, cut: bool = False) -> MelFeatures:
     """Without transforming the zeros that the stock extractor appends."""
-    mel, padding = log_mel(
-        torch.tensor(samples), min(len(samples) + _FFT + _HOP, POSITIONS * SAMPLES_PER_POSITION)
-    )
-    return Features(mel, float(padding), positions_in(len(samples)), cut)
+    mel, padding = log_mel(torch.tensor(samples), min(len(samples) + _FFT + _HOP, FULL_WINDOW_SAMPLES))
+    return MelFeatures(mel, float(padding), positions_in(len(samples)), cut)
 
 
 def window_positions(samples: int, window: Window, training: bool = False) -> int:
@@ -138,7 +137,7 @@ def window_positions(samples: int, window: Window, training: bool = False) -> in
 
 @torch.no_grad()
 def compute_silence(encoder: Any, window: Window, dtype: torch.dtype) -> Silence:
-    empty = Features(torch.empty(encoder.conv1.in_channels, 0), _SILENT_MEL, 0)
+    empty = MelFeatures(torch.empty(encoder.conv1.in_channels, 0), _SILENT_MEL, 0)
     hidden = _embed_clips(encoder, [empty], POSITIONS)
     layers = []
     with using_frames(Frames((), ())):
@@ -146,15 +145,20 @@ def compute_silence(encoder: Any, window: Window, dtype: torch.dtype) -> Silence
             hidden, own = layer(hidden, None, [None])
             layers.append(own)
     output = encoder.layer_norm(hidden)
-    kept, log_weights = _sample(output[0].float().cpu(), window)
+    kept, log_weights = _kept_positions(output[0].float().cpu(), window)
     return Silence(kept, log_weights, [own[:, :, kept] for own in layers], output[:, kept].to(dtype))
 
 
-def _sample(states: Tensor, window: Window) -> tuple[Tensor, Tensor]:
-    """A few odd positions draw much of the attention, and a regular sample would miss them. They are all kept."""
-    oddness = (states - states.median(0).values).norm(dim=1)
-    oddness[:_NEVER_PADDING] = -1
-    is_sink = torch.zeros(POSITIONS, dtype=torch.bool).index_fill(0, oddness.topk(window.sinks).indices, True)
+def _kept_positions(states: Tensor, window: Window) -> tuple[Tensor, Tensor]:
+    """The positions to keep, and their log-weights: every attention sink, and a regular sample of the rest.
+
+    A sink is a position whose state lies far from the median. The few there are draw much of the attention.
+    """
+    distances = (states - states.median(0).values).norm(dim=1)
+    distances[:_NEVER_PADDING] = -1
+    is_sink = torch.zeros(POSITIONS, dtype=torch.bool).index_fill(
+        0, distances.topk(window.sinks).indices, True
+    )
     others = (~is_sink).nonzero()[:, 0]
     regular = others[window.stride // 2 :: window.stride]
     kept = is_sink.index_fill(0, regular, True).nonzero()[:, 0]
@@ -163,7 +167,7 @@ def _sample(states: Tensor, window: Window) -> tuple[Tensor, Tensor]:
 
 def encode(
     encoder: Any,
-    clips: Sequence[Features],
+    clips: Sequence[MelFeatures],
     windows: Sequence[int],
     silence: Silence | None,
     dtype: torch.dtype,
@@ -237,7 +241,7 @@ def embed(encoder: Any, mel: Tensor, window: int) -> Tensor:
     return embedded.contiguous()
 
 
-def _embed_clips(encoder: Any, clips: Sequence[Features], window: int) -> Tensor:
+def _embed_clips(encoder: Any, clips: Sequence[MelFeatures], window: int) -> Tensor:
     frames = 2 * positions_read(window)
     mel = torch.stack([pad(clip.mel, (0, frames - clip.mel.shape[1]), value=clip.padding) for clip in clips])
     return embed(encoder, to_device(mel, encoder.embed_positions.weight.device), window)

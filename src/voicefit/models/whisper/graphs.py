@@ -13,6 +13,7 @@ from voicefit.audio import SAMPLE_RATE
 from voicefit.models.export import Graph
 from voicefit.models.whisper.decoder import run_decoder
 from voicefit.models.whisper.encoder import (
+    FULL_WINDOW_SAMPLES,
     POSITIONS,
     SAMPLES_PER_POSITION,
     Silence,
@@ -25,13 +26,9 @@ from voicefit.models.whisper.encoder import (
 from voicefit.models.whisper.layers import KeysValues
 from voicefit.models.whisper.model import Whisper
 
-_LONGEST = POSITIONS * SAMPLES_PER_POSITION
-
 
 def encoder_graph(model: Whisper) -> Graph:
-    outputs = ["bias", *_names("audio", model.network)]
-    example = {"samples": torch.zeros(3 * SAMPLE_RATE + 123)}
-    return Graph(_Encoder(model), example, outputs, {"samples": {0: "samples"}})
+    return Graph.of_clip(_Encoder(model), ["bias", *_names("audio", model.network)])
 
 
 def decoder_graph(network: Any) -> Graph:
@@ -63,7 +60,7 @@ class _Encoder(nn.Module):
         self._silence = Silence.of(states) if states else None
         # A graph cannot branch on a length, so it looks the window up by the positions that a clip and its margin fill.
         self._margin = round(model.window.margin_s * SAMPLE_RATE)
-        lengths = range(-self._margin, _LONGEST + SAMPLES_PER_POSITION, SAMPLES_PER_POSITION)
+        lengths = range(-self._margin, FULL_WINDOW_SAMPLES + SAMPLES_PER_POSITION, SAMPLES_PER_POSITION)
         self.register_buffer("windows", torch.tensor([window_positions(n, model.window) for n in lengths]))
 
     def forward(self, samples: Tensor) -> tuple[Tensor, ...]:

@@ -19,7 +19,7 @@ from voicefit.models.packed_linear import PackedLinear, pack_linears
 from voicefit.models.trainable import Example
 from voicefit.models.weights import freeze, identify, reading
 from voicefit.models.whisper import encoder
-from voicefit.models.whisper.cache import Audio, Updates
+from voicefit.models.whisper.cache import EncodedClip, Updates
 from voicefit.models.whisper.decoding import TokenBatch
 from voicefit.models.whisper.network import WhisperNetwork
 from voicefit.models.whisper.tokens import WhisperTokens, read_tokenizer
@@ -190,7 +190,7 @@ class Whisper(SpeechModel):
                 return None
         return updates
 
-    def encode_for_decoder(self, clips: Sequence[Samples], short_window: bool) -> list[Audio]:
+    def encode_for_decoder(self, clips: Sequence[Samples], short_window: bool) -> list[EncodedClip]:
         window, audio = self._window(short_window), []
         longest = encoder.window_positions(max(map(len, clips)), window)
         is_exact = self.compute.device.type == "cpu" and self.compute.dtype == torch.bfloat16  # for any shape
@@ -198,7 +198,9 @@ class Whisper(SpeechModel):
         for first in range(0, len(clips), count):
             group = clips[first : first + count]
             encoded = self._encode([Example(clip, "") for clip in group], window)
-            audio += Audio.each_of(encoded, [encoder.window_positions(len(clip), window) for clip in group])
+            audio += EncodedClip.each_of(
+                encoded, [encoder.window_positions(len(clip), window) for clip in group]
+            )
         return audio
 
     @torch.no_grad()
@@ -240,7 +242,11 @@ class Whisper(SpeechModel):
         )
 
     def _encode_features(
-        self, clips: Sequence[encoder.Features], windows: Sequence[int], window: Window, group: bool = False
+        self,
+        clips: Sequence[encoder.MelFeatures],
+        windows: Sequence[int],
+        window: Window,
+        group: bool = False,
     ) -> encoder.Encoded:
         silence = self._silent_states(window)
         with self.compute.autocast():

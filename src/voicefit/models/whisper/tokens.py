@@ -6,8 +6,8 @@ from typing import Any, cast
 from tokenizers import Tokenizer
 from tokenizers.pre_tokenizers import ByteLevel
 
-from voicefit.errors import VoicefitError
 from voicefit.models.checkpoints import Checkpoint
+from voicefit.models.languages import require_language
 from voicefit.models.weights import quietly
 from voicefit.text.languages import spelling_in
 
@@ -66,12 +66,7 @@ class WhisperTokens:
 
     def code(self, language: str) -> str:
         """As Whisper spells it."""
-        if (code := spelling_in(self.languages, language)) is None:
-            raise VoicefitError(
-                f"The base {self._base} does not know the language {language!r}. Choose another base, or give "
-                f"--language with the nearest that it knows: {', '.join(self.languages)}."
-            )
-        return code
+        return require_language(self.languages, language, self._base)
 
     def prompt(self, language: str | None, translate: bool = False) -> list[int]:
         tag = self.languages[self.code(language or "en")]

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from voicefit.models.trainable import Batch, Example, Labels
 from voicefit.models.whisper.decoder import Memory, audio_keys, run_decoder
-from voicefit.models.whisper.encoder import Encoded, Features
+from voicefit.models.whisper.encoder import Encoded, MelFeatures
 from voicefit.models.whisper.layers import KeysValues
 from voicefit.models.whisper.tokens import WhisperTokens
 
@@ -21,7 +21,7 @@ _TEXTS_AT_ONCE = 10  # their logits then stay small enough for the allocator to 
 
 @dataclass(frozen=True)
 class WhisperBatch(Batch):
-    features: tuple[Features, ...]
+    features: tuple[MelFeatures, ...]
     windows: tuple[int, ...]  # positions that the encoder computes for each clip
     inputs: Tensor  # (clips, tokens): each prompt and text, padded on the right
     places: Tensor  # (labels,): where each label is predicted, among the flattened inputs
@@ -31,7 +31,7 @@ class WhisperBatch(Batch):
     def of(
         cls,
         examples: Sequence[Example],
-        features: Sequence[Features],
+        features: Sequence[MelFeatures],
         windows: Sequence[int],
         tokens: WhisperTokens,
     ) -> Self:
@@ -94,9 +94,8 @@ class _Absorbed:
     def attend(self, queries: Tensor, bias: Tensor | None) -> Tensor:
         heads, states = queries.shape[1], self.states[:, None]
         keys, values = (matrix.unflatten(1, (heads, -1)) for matrix in (self.keys, self.values))
-        wide = torch.einsum(
-            "chtn,whn->chtw", queries * heads**0.5, keys
-        )  # `attend` scales by the whole width
+        # The factor makes up for `attend`, which scales by the whole width.
+        wide = torch.einsum("chtn,whn->chtw", queries * heads**0.5, keys)
         mixed = KeysValues(states, states).attend(wide.flatten(1, 2)[:, None], bias).view(wide.shape)
         return torch.einsum("chtw,whn->cthn", mixed, values).flatten(2) + self.value_bias
 
