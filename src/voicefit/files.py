@@ -39,6 +39,17 @@ def listed(paths: Paths) -> list[Path]:
 
 
 @contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns a failure to read `path`, or a file under it, into an error that says what to do."""
+    try:
+        yield
+    except OSError as error:
+        raise VoicefitError(
+            f"Could not read {error.filename or path}: {error.strerror or error}. Check the path."
+        ) from error
+
+
+@contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Turns a failure to write at `path` into an error that says what to do."""
     try:
@@ -189,7 +200,7 @@ def text_blocks(
     """A user's text file in blocks, with every line break as \\n. A byte-order mark beats `encoding`."""
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     try:
-        with opener(path, "rb") as file:
+        with reading(path), opener(path, "rb") as file:
             blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
             for block in webencodings.iter_decode(blocks, text_encoding(encoding or "utf-8"), "strict")[0]:
                 if "\0" in block:  # UTF-16 with no byte-order mark passes for UTF-8
@@ -198,8 +209,6 @@ def text_blocks(
             yield newlines.decode("", final=True)
     except UnicodeError as error:
         raise NotText(f"{path} is not {encoding or 'UTF-8'} text. {cure}") from error
-    except OSError as error:
-        raise VoicefitError(f"Could not read {path}: {error.strerror or error}. Check the path.") from error
 
 
 def read_text(path: Path) -> str:

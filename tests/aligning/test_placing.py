@@ -5,7 +5,7 @@ import pytest
 
 from voicefit.aligning.candidates import ScriptIndex
 from voicefit.aligning.forced import forced_odds
-from voicefit.aligning.placing import Heard, Placement, Placer
+from voicefit.aligning.placing import HeardPhrase, Placement, Placer
 from voicefit.aligning.script import Script
 from voicefit.aligning.spans import mismatches_of, stretches_of
 from voicefit.audio.phrases import Phrase
@@ -27,7 +27,9 @@ def aligned(said, written, transcripts=None, can_judge=False):
     script = Script.of(" ".join(written))
     words = (0, len(script.words))
     heard = [
-        Heard(Phrase(5.0 * at, 5.0 * at + 4, len(text) / 15), (transcripts or said)[at], "en", words, -0.2)
+        HeardPhrase(
+            Phrase(5.0 * at, 5.0 * at + 4, len(text) / 15), (transcripts or said)[at], "en", words, -0.2
+        )
         for at, text in enumerate(said)
     ]
 
@@ -83,7 +85,7 @@ def test_an_unspoken_sentence_does_not_pass_inside_a_phrase(unsaid):
 
 @pytest.mark.parametrize(("odds_before", "fault"), [(-2, "unsure"), (2, None)])
 def test_weak_evidence_is_enough_only_beside_words_that_have_some(odds_before, fault):
-    heard = [Heard(Phrase(at, at + 1, 1), "", "en", (0, 4)) for at in range(2)]
+    heard = [HeardPhrase(Phrase(at, at + 1, 1), "", "en", (0, 4)) for at in range(2)]
     placed = [Placement(0, 2, odds_before, True, True), Placement(2, 4, 4, True, True)]
     assert [each.fault for each in stretches_of(heard, placed, Script.of("Go on. Sit down."), 30)][1] == fault
 

@@ -12,7 +12,7 @@ from voicefit.adapted_model import fresh_adapter
 from voicefit.aligning.candidates import ScriptIndex
 from voicefit.aligning.forced import forced_odds
 from voicefit.aligning.lattice import Scores
-from voicefit.aligning.placing import Heard, Placement, Placer, WordRange
+from voicefit.aligning.placing import HeardPhrase, Placement, Placer, WordRange
 from voicefit.aligning.script import Script
 from voicefit.aligning.spans import Alignment, Span, Stretch, mismatches_of, stretches_of
 from voicefit.audio import SAMPLE_RATE
@@ -58,13 +58,13 @@ class Aligner:
         self._model = base.view(Window(), self._vocabulary)
         self._words = list(pairwise([0, *accumulate(len(script.words) for _, script in recordings)]))
         self._recordings, self._phrases = list[Utterance](), list[range]()
-        self._heard, self._owners = list[Heard](), list[Utterance]()
+        self._heard, self._owners = list[HeardPhrase](), list[Utterance]()
         for (row, script), words in zip(recordings, self._words, strict=True):
             phrases = list(find_phrases(stream_utterance(row)))
             row = replace(row, language=row.language or self._language(row, phrases, script))
             self._recordings.append(row)
             self._phrases.append(range(len(self._heard), len(self._heard) + len(phrases)))
-            self._heard += (Heard(phrase, "", row.language, words) for phrase in phrases)
+            self._heard += (HeardPhrase(phrase, "", row.language, words) for phrase in phrases)
             self._owners += [row] * len(phrases)
         languages = [
             row.language

@@ -33,7 +33,7 @@ _TRUST = (0.1, 0.6)  # in transcripts: the share of phrases that hold an anchor,
 
 
 @dataclass(frozen=True, slots=True)
-class Heard:
+class HeardPhrase:
     """A phrase with its transcript, and the words of its recording's script."""
 
     phrase: Phrase
@@ -69,7 +69,7 @@ class _Options:
     """One phrase's arcs, with what the model has said of them so far."""
 
     def __init__(
-        self, index: ScriptIndex, heard: Heard, starts: Positions, last: int, pace: float, trust: float
+        self, index: ScriptIndex, heard: HeardPhrase, starts: Positions, last: int, pace: float, trust: float
     ) -> None:
         letters, expected = letters_of(heard.text, heard.language), pace * heard.phrase.sound_s
         starts, ends = index.spans(starts, last, *letter_range(expected, len(letters)))
@@ -125,7 +125,11 @@ class Placer:
     """`known` are phrases that an earlier round has settled. They stay as they are, and bound the others."""
 
     def __init__(
-        self, index: ScriptIndex, heard: Sequence[Heard], known: Mapping[int, Placement | None], judge: Judge
+        self,
+        index: ScriptIndex,
+        heard: Sequence[HeardPhrase],
+        known: Mapping[int, Placement | None],
+        judge: Judge,
     ) -> None:
         self._index, self._heard, self._known, self._judge = index, heard, known, judge
         self._sound_s = np.cumsum([0, *(each.phrase.sound_s for each in heard)])

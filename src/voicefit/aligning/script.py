@@ -15,7 +15,7 @@ from voicefit.corpus.formats.subtitles import cue_texts
 from voicefit.corpus.limits import read_whole, suffix_of, too_large
 from voicefit.corpus.plain_text import has_words
 from voicefit.corpus.read import located
-from voicefit.corpus.turns import PREFIX, speaker_test
+from voicefit.corpus.speaker_labels import PREFIX, speaker_test
 from voicefit.errors import VoicefitError
 from voicefit.text import split_words
 from voicefit.text.tags import find_tags, without_tags

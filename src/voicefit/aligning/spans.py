@@ -10,13 +10,13 @@ from typing import Any, Literal
 from rapidfuzz import fuzz
 from rapidfuzz.distance import LCSseq
 
-from voicefit.aligning.placing import ENOUGH, Heard, Placement, WordRange
+from voicefit.aligning.placing import ENOUGH, HeardPhrase, Placement, WordRange
 from voicefit.aligning.script import Break, Script
 from voicefit.text import join_texts
 from voicefit.text.spelling import letters_of
 
 Kind = Literal["not-said", "not-in-script", "restart", "differs", "unsure"]
-Run = Sequence[tuple[int, Placement]]  # phrases whose words follow each other
+PlacedRun = Sequence[tuple[int, Placement]]  # phrases whose words follow each other
 
 KIND_MEANINGS: dict[Kind, str] = {
     "not-said": "the script has words that were not said",
@@ -93,7 +93,7 @@ class Stretch:
 
 
 def stretches_of(
-    heard: Sequence[Heard],
+    heard: Sequence[HeardPhrase],
     placed: Sequence[Placement | None],
     script: Script,
     longest_s: float,
@@ -122,7 +122,7 @@ def stretches_of(
 
 
 def _ends_before(
-    run: Run, at: int, following: Placement | None, heard: Sequence[Heard], script: Script
+    run: PlacedRun, at: int, following: Placement | None, heard: Sequence[HeardPhrase], script: Script
 ) -> bool:
     (first, _), (_, last) = run[0], run[-1]
     if following is None or following.start != last.end or heard[at].words != heard[first].words:
@@ -135,7 +135,7 @@ def _ends_before(
 
 
 def _stretch(
-    run: Run, heard: Sequence[Heard], script: Script, longest_s: float, least_odds: float
+    run: PlacedRun, heard: Sequence[HeardPhrase], script: Script, longest_s: float, least_odds: float
 ) -> Stretch:
     (first, opening), (last, closing) = run[0], run[-1]
     phrases, odds = range(first, last + 1), sum(placement.odds for _, placement in run)
@@ -149,7 +149,7 @@ def _stretch(
     return Stretch(phrases, (opening.start, closing.end), fault)
 
 
-def _has_each_sentence(run: Run, heard: Sequence[Heard], script: Script) -> bool:
+def _has_each_sentence(run: PlacedRun, heard: Sequence[HeardPhrase], script: Script) -> bool:
     """A sentence that was never said must not pass on the evidence for its neighbour."""
     start, end, language = run[0][1].start, run[-1][1].end, heard[run[0][0]].language
     edges = [
@@ -168,12 +168,16 @@ def _has_each_sentence(run: Run, heard: Sequence[Heard], script: Script) -> bool
     return True
 
 
-def _is_clear(spoken: Sequence[Heard]) -> bool:
+def _is_clear(spoken: Sequence[HeardPhrase]) -> bool:
     return fmean(each.is_clear for each in spoken) >= 0.5
 
 
 def mismatches_of(
-    heard: Sequence[Heard], phrases: range, words: WordRange, stretches: Sequence[Stretch], script: Script
+    heard: Sequence[HeardPhrase],
+    phrases: range,
+    words: WordRange,
+    stretches: Sequence[Stretch],
+    script: Script,
 ) -> Iterator[Mismatch]:
     """Of one recording: its faulty stretches, and all speech and text that lies between any two."""
     if all(each.fault for each in stretches):  # then nothing says where any word belongs
@@ -197,12 +201,12 @@ def mismatches_of(
         at, word = stretch.phrases.stop, stretch.words[1]
 
 
-def _mismatch(kind: Kind, spoken: Sequence[Heard], text: str) -> Mismatch:
+def _mismatch(kind: Kind, spoken: Sequence[HeardPhrase], text: str) -> Mismatch:
     transcript = join_texts(each.text for each in spoken)
     return Mismatch(kind, spoken[0].phrase.start_s, spoken[-1].phrase.end_s, text, transcript)
 
 
-def _unscripted(spoken: Sequence[Heard], beside: str) -> Kind:
+def _unscripted(spoken: Sequence[HeardPhrase], beside: str) -> Kind:
     language = spoken[0].language
     said, near = letters_of(join_texts(each.text for each in spoken), language), letters_of(beside, language)
     repeats = _FEWEST_REPEATED <= len(said) <= len(near) and fuzz.partial_ratio(said, near) >= _REPEATS

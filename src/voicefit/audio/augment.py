@@ -11,27 +11,15 @@ from scipy import fft
 
 from voicefit.audio.samples import SAMPLE_RATE, Samples, join, resample
 
+Share = Annotated[float, Field(ge=0, le=1)]
+Range = tuple[float, float]
+
 TELEPHONE_BAND_HZ = (300.0, 3400.0)
 
 _HOP = 256  # 16 ms; frames are two hops long
 _HANN = np.hanning(2 * _HOP + 1)[:-1].astype(np.float32)  # periodic: copies a hop apart sum to one
 _SEARCH = 128  # samples to either side: a whole pitch period in all, down to 63 Hz
 _ENVELOPE_TERMS = 32  # cepstral terms: too few to follow the harmonics of a voice below 500 Hz
-__all__ = [
-    "Augmentation",
-    "add_noise",
-    "augment",
-    "change_speed",
-    "reverberate",
-    "shift_pitch",
-    "spec_mask",
-    "telephone",
-    "warp_vocal_tract",
-]
-
-Share = Annotated[float, Field(ge=0, le=1)]
-Range = tuple[float, float]
-
 _TIME_MASK_FRAMES = 10  # 0.1 s of 10 ms frames, about one speech sound: no word is hidden whole
 _BAND_MASKS = 2
 

@@ -46,9 +46,8 @@ class Decoder:
             try:
                 frames = track.decode(packet)
             except av.InvalidDataError:
-                if (
-                    track.format == "mp3"
-                ):  # junk at either end is usual, as are tags where two files were joined
+                if track.format == "mp3":
+                    # Junk at either end is usual, as are tags where two files were joined.
                     refused = refused or (position > first and not bytes(packet).startswith(_MP3_TAGS))
                 elif (
                     not track.lossless
@@ -92,7 +91,7 @@ class Decoder:
         with suppress(av.FFmpegError):
             if self.track.times_count_samples:
                 return self._seek_by_time(start)
-            return self._seek_by_mark(start, stop)
+            return self._seek_by_index(start, stop)
         return None
 
     @cached_property
@@ -101,7 +100,7 @@ class Decoder:
         return next((frame.pts or 0 for packet in packets for frame in self.track.decode(packet)), 0)
 
     @cached_property
-    def _marks(self) -> SeekIndex:
+    def _index(self) -> SeekIndex:
         return seek_index_of(self.source)
 
     def _seek_by_time(self, start: int) -> Place | None:
@@ -115,23 +114,23 @@ class Decoder:
         position = round((packet.pts - first_tick) * track.tick_s * track.rate)
         return (position, chain([packet], packets)) if 0 < position <= start else None
 
-    def _seek_by_mark(self, start: int, stop: float) -> Place | None:
-        """Settle the decoder on the second before the last mark up to `start`, and count on from there."""
-        marks, track = self._marks, self.track
-        mark = bisect_right(marks.samples, start) - 1
-        if mark < 1:
+    def _seek_by_index(self, start: int, stop: float) -> Place | None:
+        """Settle the decoder on the second before the last entry up to `start`, and count on from there."""
+        index, track = self._index, self.track
+        entry = bisect_right(index.samples, start) - 1
+        if entry < 1:
             return None
         self._at_start = False
         # With no index, a seek by time reads all that comes before. But only then is an MP3's end trimmed.
-        if track.format == "aac" or (track.format == "mp3" and stop < marks.samples[-1]):
-            track.container.seek(marks.bytes[mark - 1], unsupported_byte_offset=True)
+        if track.format == "aac" or (track.format == "mp3" and stop < index.samples[-1]):
+            track.container.seek(index.bytes[entry - 1], unsupported_byte_offset=True)
         else:
-            track.container.seek(int(marks.ticks[mark - 1] * track.tick_s * av.time_base))
+            track.container.seek(int(index.ticks[entry - 1] * track.tick_s * av.time_base))
         packets, settled = track.packets(), False
         for packet in packets:
-            if packet.pos is not None and packet.pos >= marks.bytes[mark]:
-                found = settled and packet.pos == marks.bytes[mark]
-                return (marks.samples[mark], chain([packet], packets)) if found else None
+            if packet.pos is not None and packet.pos >= index.bytes[entry]:
+                found = settled and packet.pos == index.bytes[entry]
+                return (index.samples[entry], chain([packet], packets)) if found else None
             with suppress(av.InvalidDataError):
                 settled = bool(track.decode(packet)) or settled
         return None

@@ -18,7 +18,7 @@ from voicefit.arguments import BadArgument, type_name
 from voicefit.audio.container import AudioError
 from voicefit.audio.reading import stream_audio
 from voicefit.audio.samples import SAMPLE_RATE, Samples, resample
-from voicefit.audio.track import MAX_CHANNELS, RATES
+from voicefit.audio.track import MAX_CHANNELS, check_rate
 
 _SAMPLES_KEYS = ("array", "raw", "waveform")  # in datasets, Transformers' pipelines and pyannote
 RATE_KEYS = ("sampling_rate", "sample_rate")
@@ -106,7 +106,7 @@ def as_block(block: ArrayLike) -> Samples:
 
 
 def stream_blocks(blocks: Iterable[ArrayLike], sampling_rate: object = None) -> Iterator[Samples]:
-    rate = SAMPLE_RATE if sampling_rate is None else _checked_rate(sampling_rate)
+    rate = SAMPLE_RATE if sampling_rate is None else check_rate(sampling_rate)
     return resample(map(as_block, blocks), rate)
 
 
@@ -142,7 +142,7 @@ def _content(file: Any) -> bytes:
 
 
 def _waveform(value: Any, own_rate: Any, asked_rate: Any, channel: int | None) -> Waveform:
-    rates = [_checked_rate(rate) for rate in (own_rate, asked_rate) if rate is not None]
+    rates = [check_rate(rate) for rate in (own_rate, asked_rate) if rate is not None]
     if len(set(rates)) > 1:
         raise AudioError(
             f"The audio states {rates[0]} Hz, and sampling_rate is {rates[1]}. Leave out sampling_rate: "
@@ -161,17 +161,6 @@ def _waveform(value: Any, own_rate: Any, asked_rate: Any, channel: int | None) -
             "and one recording at a time. If these are its channels, choose one with channel=."
         )
     return Waveform(samples, rates[0] if rates else None)
-
-
-def _checked_rate(rate: Any) -> int:
-    if getattr(rate, "shape", None) == ():  # a formatted dataset makes a tensor of it
-        rate = rate.item()
-    if not (_is_number(rate) and RATES[0] <= rate <= RATES[1] and rate == int(rate)):
-        raise AudioError(
-            f"A sampling rate of {rate!r} is not a whole number from {RATES[0]} to {RATES[1]}. "
-            "Give it in Hz, such as 44100."
-        )
-    return int(rate)
 
 
 def _array(value: Any) -> NDArray[Any]:

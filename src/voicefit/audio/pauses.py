@@ -25,13 +25,13 @@ from voicefit.audio.vad import (
 Levels = NDArray[np.float32]  # in dB, a frame each
 Run = tuple[int, int]  # the start and end of some frames
 
+CLICK = 10  # frames; a sound this short is no word
+FAINT_DB = 20.0  # below the voice beside it
 _CLEAR_PAUSE = 30  # frames; shorter ones occur inside words
 _SURE_PAUSE = 150  # a longer pause is no better a place to cut
 _LONG_PAUSE = 300  # this much is a piece of its own, since a model invents words in it
 _KEPT = 60  # of a long pause, beside the speech
 _SHORTEST = 50
-_CLICK = 10  # a sound this short is no word
-_FAINT_DB = 20.0
 _LOOK_AHEAD_S = 4.0
 
 
@@ -141,7 +141,7 @@ def _cut_at_long_pause(level: Levels, pauses: Sequence[Run], usual: int, longest
     """Just inside its start or, when the audio opens with it, just inside its end."""
     for start, end in pauses:
         if end - start >= _LONG_PAUSE and start + _KEPT <= usual:
-            if start > _CLICK:
+            if start > CLICK:
                 return quietest(level, start + _KEPT // 2, start + _KEPT)
             if end == len(level):
                 return longest
@@ -153,14 +153,12 @@ def _cut_at_faint_voice(samples: Samples, level: Levels, pauses: Sequence[Run], 
     """Between a loud voice and a faint one, which a model would take for background and leave out."""
     clear = [(start, end) for start, end in pauses if end - start >= _CLEAR_PAUSE and start < usual]
     edges = [0, *chain.from_iterable(clear), min(usual, len(level))]
-    sounds = [
-        (start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if end - start > _CLICK
-    ]
+    sounds = [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if end - start > CLICK]
     peaks = [level[start:end].max() for start, end in sounds]
     voices = [
         (start, end, is_faint)
         for (start, end), peak in zip(sounds, peaks, strict=True)
-        if not (is_faint := peak < max(peaks) - _FAINT_DB) or has_pitch(samples[start * HOP : end * HOP])
+        if not (is_faint := peak < max(peaks) - FAINT_DB) or has_pitch(samples[start * HOP : end * HOP])
     ]
     for (_, end, was_faint), (start, _, is_faint) in pairwise(voices):
         if was_faint != is_faint:

@@ -21,9 +21,8 @@ OVERRUN_S = 0.1  # a span may end this far past its recording: manifests round, 
 
 _BLOCK = 2**18  # samples a channel, at the recording's own rate
 _LOUDEST = 1e6  # times full scale
-_INVERTED = (
-    -2 / 3
-)  # a channel that correlates with the first below this is the same sound, wired the other way
+# A channel that correlates with the first below this is the same sound, wired the other way.
+_INVERTED = -2 / 3
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """An index of where each second begins, for containers whose timestamps are too rough to seek by.
 
-The marks come from one pass over the packets. Where the codec allows, their samples are counted undecoded.
+Its entries come from one pass over the packets. Where the codec allows, their samples are counted undecoded.
 """
 
 from array import array
@@ -41,8 +41,8 @@ def _remembered(path: Path, version: tuple[int, ...]) -> SeekIndex:
 
 
 def _scan(source: Source) -> SeekIndex:
-    marks = SeekIndex()
-    # The marks end at any damage, which is reported to whoever reads that far.
+    index = SeekIndex()
+    # The index ends at any damage, which is reported to whoever reads that far.
     with open_container(source) as container, suppress(AudioError, av.FFmpegError):
         track = Track(source, container)
         position = size = 0
@@ -52,22 +52,22 @@ def _scan(source: Source) -> SeekIndex:
             if byte is not None and byte > last_byte:  # packets may share a place: only the first has its own
                 last_byte = byte
                 if position >= due and packet.pts is not None:
-                    marks.samples.append(position)
-                    marks.bytes.append(byte)
-                    marks.ticks.append(packet.pts)
+                    index.samples.append(position)
+                    index.bytes.append(byte)
+                    index.ticks.append(packet.pts)
                     due = position + track.rate
             if position > MAX_RECORDING_S * track.rate:
                 break
             # The first second is always decoded, since codecs drop some of it.
-            if marks.samples and track.codec in _EQUAL_PACKETS:
+            if index.samples and track.codec in _EQUAL_PACKETS:
                 position += 0 if packet.is_discard else size
-            elif marks.samples and track.codec == "opus":
+            elif index.samples and track.codec == "opus":
                 position += _opus_samples(packet)
             else:
                 with suppress(av.InvalidDataError):
                     size = sum(frame.samples for frame in track.decode(packet))
                     position += size
-    return marks
+    return index
 
 
 def _opus_samples(packet: Packet) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from voicefit.audio.container import AudioError
 from voicefit.audio.reading import to_mono
 from voicefit.audio.samples import Resampler, Samples
-from voicefit.audio.track import MAX_CHANNELS, RATES
+from voicefit.audio.track import MAX_CHANNELS, check_rate
 
 Read = Callable[[int], bytes]  # at most so many bytes, as soon as there are any; none at the end
 
@@ -32,12 +32,6 @@ _AFTER_SOUND = (*_STARTS, b"LIST", b"id3 ", b"ID3 ", b"cue ", b"smpl", b"bext", 
 _LARGEST_CHUNK = 2**26  # bytes, of any but the sound
 _BLOCK = 2**16  # bytes
 _CURE = "Pipe in uncompressed WAV, as from: ffmpeg -i INPUT -f wav -"
-
-
-def check_rate(rate: int) -> int:
-    if not RATES[0] <= rate <= RATES[1]:
-        raise AudioError(f"A sample rate of {rate} Hz is out of range. Use {RATES[0]} to {RATES[1]} Hz.")
-    return rate
 
 
 class PcmDecoder:

@@ -1,8 +1,9 @@
 """The sound track of an open container: its packets in order, and what the header claims about it."""
 
 import math
+import numbers
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import av
 import numpy as np
@@ -32,6 +33,18 @@ Packet: TypeAlias = "av.Packet[av.AudioStream]"
 def too_long(source: Source, limit_s: float, cure: str = "Cut it into shorter recordings") -> AudioError:
     limit = f"{limit_s / 3600:g} hours" if limit_s > 3600 else f"{limit_s:g} s"
     return AudioError(f"{name_of(source)} is longer than the limit of {limit}. {cure}.", "too-long")
+
+
+def check_rate(rate: Any) -> int:
+    if getattr(rate, "shape", None) == ():  # a formatted dataset makes a tensor of it
+        rate = rate.item()
+    is_number = isinstance(rate, numbers.Real)
+    if not (is_number and RATES[0] <= rate <= RATES[1] and rate == int(rate)):
+        raise AudioError(
+            f"A sampling rate of {rate!r} Hz is not a whole number from {RATES[0]} to {RATES[1]}. "
+            "Give it in Hz, such as 44100."
+        )
+    return int(rate)
 
 
 class Track:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from voicefit.audio.pauses import Piece, Run, quietest
+from voicefit.audio.pauses import CLICK, FAINT_DB, Piece, Run, quietest
 from voicefit.audio.samples import SAMPLE_RATE, Samples
 from voicefit.audio.vad import FRAMES_PER_S, HOP, VOWEL_S, Frame, StreamMeter, voiced_s
 from voicefit.errors import VoicefitError
@@ -20,7 +20,6 @@ DEFAULT_PAUSE_S, SHORTEST_PAUSE_S, LONGEST_PAUSE_S = 1.0, 0.2, 15.0
 _LEAD, _TAIL = 40, 30  # of the pauses on either side, that go with a turn
 _OPENING = 300  # a stream's start is kept whole for this long, since nothing is yet known of its noise
 _CALM = 10  # without any sound, before a cut
-_CLICK = 10  # a sound this short is no word
 _WORD = 100  # a faint sound that is longer is no breath
 _BREATH_PAUSE = 300  # how long a breath waits for speech to go with
 _USUAL, _LONGEST = 1200, 2600  # of a turn whose pauses are all too short to end it
@@ -29,7 +28,6 @@ _CLEAR_PAUSE = 25  # shorter ones occur inside words
 
 _BELOW_PEAK_DB = 25.0  # a sound this far below the turn's loudest does not prolong it
 _HELD_DB = 10.0  # a steady sound this near the loudest may be a long vowel
-_FAINT_DB = 20.0  # below the turn before
 
 
 @dataclass(frozen=True)
@@ -113,7 +111,7 @@ class TurnDetector:
         """Ends the open turn now. None if there has been only silence since the last."""
         speech, end = self._speech, len(self._samples) // HOP
         if speech is None:
-            is_vowel = not self._start and self._seen > _CLICK and self._is_voiced()
+            is_vowel = not self._start and self._seen > CLICK and self._is_voiced()
             turn = Turn(Piece(0, self._samples[: end * HOP]), False) if is_vowel else None
         else:
             cut = speech.cut if speech.cut and speech.last_sound < speech.cut else end
@@ -171,8 +169,8 @@ class TurnDetector:
         return self._close(speech, speech.cut or self._quietest(speech.end + _CALM, self._seen))
 
     def _is_slight(self, speech: _Speech) -> bool:
-        is_faint = speech.peak_db < self._voice_db - _FAINT_DB
-        return speech.frames < (_WORD if is_faint else _CLICK)
+        is_faint = speech.peak_db < self._voice_db - FAINT_DB
+        return speech.frames < (_WORD if is_faint else CLICK)
 
     def _is_voiced(self) -> bool:
         return voiced_s(self._samples[: self._seen * HOP]) >= VOWEL_S

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from voicefit.corpus import limits
-from voicefit.corpus.columns import assign_roles, checked_columns, fold, in_milliseconds, usual_role
+from voicefit.corpus.columns import assign_roles, checked_columns, fold, usual_role
 from voicefit.corpus.ids import with_made_ids
 from voicefit.corpus.locate import Locator
 from voicefit.corpus.plain_text import IGNORED, has_words, is_pause, plain_transcript, why_not_speech
@@ -18,8 +18,8 @@ from voicefit.corpus.values import (
     SILENCE,
     parse_channel,
     parse_name,
-    parse_seconds,
     parse_text,
+    parse_times,
     speaker_key,
 )
 from voicefit.errors import VoicefitError, some
@@ -60,11 +60,8 @@ class Collector:
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path
         self.root = path if path.is_dir() else path.parent  # made-up ids are relative to it
-        self.columns, self.encoding, self._channel = (
-            checked_columns(options.columns),
-            options.encoding,
-            options.channel,
-        )
+        self.columns = checked_columns(options.columns)
+        self.encoding, self._channel = options.encoding, options.channel
         self.ids_by_file = False  # true where several lists are read as one, and each may number from 1
         self.ignored: list[Utterance] = []  # stretches that are marked as not to be scored
         self._utterances: list[Utterance] = []
@@ -125,6 +122,13 @@ class Collector:
         self._column_names.update(dict.fromkeys(names))
         self._filled_roles.update(roles)
         return roles
+
+    def is_speaker_column(self, name: str, file: Path) -> bool:
+        """Whether --column speaker=NAME was given, for a format that has only this one to offer."""
+        is_chosen = fold(self.columns.get("speaker", "")) == name
+        if is_chosen:
+            self.roles([name], file)
+        return is_chosen
 
     def error(self, kind: str, message: str, origin: Origin, utterance_id: str | None = None) -> None:
         self._faults.append(Fault("error", kind, message, origin, utterance_id))
@@ -233,7 +237,7 @@ class Collector:
         written = parse_name(value.get("audio"), "audio path")
         if written is None:
             raise ValueError("The row names no audio file. Give its path, or delete the row.")
-        offset_s, end_s, duration_s = (_time_s(value, roles, role) for role in ("offset", "end", "duration"))
+        offset_s, end_s, duration_s = parse_times(cells, roles)
         if end_s is not None:
             if offset_s is None and "offset" in roles:
                 raise ValueError(
@@ -317,9 +321,3 @@ class Collector:
                 )
                 self.error("duplicate-id", message, row.origin or Origin(self.path), row.id)
         self._utterances = [row for row in self._utterances if first.get(row.id, row) is row]
-
-
-def _time_s(value: Mapping[str, Any], roles: Mapping[str, str], role: str) -> float | None:
-    if role not in roles:
-        return None
-    return parse_seconds(value[role], role, per_second=1000 if in_milliseconds(roles[role]) else 1)

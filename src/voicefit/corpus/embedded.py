@@ -21,6 +21,7 @@ from voicefit.corpus.utterance import Embedded, Utterance
 from voicefit.errors import VoicefitError
 from voicefit.files import cache_folder
 
+SOURCE_FILE = "source_file"  # a column: the name that embedded audio had as a file
 MAX_SCRATCH_BYTES = 4096 * MIB  # past this, the scratch file starts afresh
 _BATCH_ROWS = 8
 _IN_MEMORY = "(in memory)"  # what a manifest has for the column of such a recording

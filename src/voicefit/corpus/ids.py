@@ -35,9 +35,8 @@ def with_made_ids(rows: list[Utterance], root: Path) -> Iterator[Utterance]:
 def _made_id(row: Utterance, root: Path, in_full: bool) -> str:
     """The audio's path within the corpus, then its times and channel: "anna/001", "talk_3.2-5"."""
     parts, depth = row.audio.parts, len(root.parts)
-    name = "/".join(parts[depth:] if parts[:depth] == root.parts else parts[-4 if in_full else -2 :]).lstrip(
-        "/"
-    )
+    kept = parts[depth:] if parts[:depth] == root.parts else parts[-4 if in_full else -2 :]
+    name = "/".join(kept).lstrip("/")
     if row.embedded:
         name = f"{name.removesuffix('.parquet')}/{row.embedded.row}"
     elif not in_full:

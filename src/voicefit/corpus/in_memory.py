@@ -18,7 +18,7 @@ from voicefit.arguments import BadArgument, type_name
 from voicefit.audio.in_memory import RATE_KEYS, Waveform, as_sound
 from voicefit.corpus.collect import Collector, ReadOptions
 from voicefit.corpus.columns import assign_roles, no_audio_column, usual_role, without_source_times
-from voicefit.corpus.embedded import InMemory
+from voicefit.corpus.embedded import SOURCE_FILE, InMemory
 from voicefit.corpus.folders import is_audio_name
 from voicefit.corpus.locate import Locator, checked_path
 from voicefit.corpus.utterance import Corpus, Origin, Utterance
@@ -183,7 +183,7 @@ class _Reader(Collector):
             # A path is passed on as it was written: `Path` would drop a slash of a URL.
             written = cell.get("path") if isinstance(cell, Mapping) else cell
             if embedded and isinstance(written, str):
-                tags["source_file"] = written
+                tags[SOURCE_FILE] = written
             cell = self.path if embedded else written if isinstance(written, str) else sound
         if "text" in roles:
             row[roles["text"]] = _checked_text(row[roles["text"]])

@@ -79,7 +79,7 @@ class Locator:
     def holds(self, written: str) -> bool:
         """Whether this names a recording that is here."""
         try:
-            return is_audio_name(self.find(written).name) and os.path.isfile(self.find(written))  # noqa: PTH113
+            return is_audio_name((path := self.find(written)).name) and os.path.isfile(path)  # noqa: PTH113
         except ValueError:
             return "/" not in written and loose(written) in self._below  # several have that name
 

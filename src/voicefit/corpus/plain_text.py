@@ -4,7 +4,7 @@ import re
 
 from voicefit.corpus.columns import fold, usual_role
 from voicefit.corpus.folders import loose, without_suffix
-from voicefit.corpus.turns import PREFIX, is_label, is_read_out
+from voicefit.corpus.speaker_labels import PREFIX, is_label, is_read_out
 from voicefit.text.tags import find_tags, names_sound, without_tags
 
 IGNORED = "ignore_time_segment_in_scoring"  # NIST's mark for a stretch that is not transcribed

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from voicefit.corpus.collect import ReadOptions
-from voicefit.corpus.embedded import place_in_file
+from voicefit.corpus.embedded import SOURCE_FILE, place_in_file
 from voicefit.corpus.folders import is_audio_name
 from voicefit.corpus.in_memory import Data, one_corpus, paths_of
 from voicefit.corpus.manifest import write_manifest, write_manifests
@@ -171,7 +171,7 @@ def _with_files(rows: Sequence[Utterance], folder: Path) -> list[Utterance]:
 
 
 def _suffix(row: Utterance, data: bytes) -> str:
-    name = str(row.tags.get("source_file", ""))
+    name = str(row.tags.get(SOURCE_FILE, ""))
     named = PurePosixPath(name).suffix.lower() if is_audio_name(name) else ".audio"
     return next((suffix for start, suffix in _SIGNATURES.items() if data.startswith(start)), named)
 

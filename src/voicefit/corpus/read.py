@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from voicefit.corpus.formats.detect import read_any, shards
 from voicefit.corpus.in_memory import Data, Rows, Source, one_corpus, read_rows
 from voicefit.corpus.utterance import Corpus, Fault, Utterance
 from voicefit.errors import VoicefitError, counted
+from voicefit.files import reading
 
 DEMO_CORPUS = Path(__file__).parents[1] / "demo_corpus"
 _FAULTS_SHOWN = 10
@@ -63,16 +63,6 @@ def located(path: Path) -> Path:
         return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise VoicefitError(
-            f"Could not read {error.filename or path}: {error.strerror or error}. Check the path."
-        ) from error
-
-
 def require_clean(corpus: Corpus, advice: str = "") -> tuple[Utterance, ...]:
     """The corpus's utterances, provided that no row was lost in reading it."""
     errors = [fault for fault in corpus.faults if fault.severity == "error"]
@@ -104,6 +94,6 @@ def summarised(warnings: Iterable[Fault]) -> Iterator[str]:
 
 
 def describe(fault: Fault) -> str:
-    """One line, in which nothing from the file can act on a terminal."""
+    """One line, with controls and invisible characters spelled out, since one may be why a path is not found."""
     line = f"{fault.origin}: {fault.message}" if fault.origin else fault.message
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

@@ -19,12 +19,16 @@ def audio_source(utterance: Utterance) -> Path | bytes:
 
 def load_audio(utterance: Utterance) -> Samples:
     """Mono, 16 kHz. Only a span is cut: a whole clip is read to its end, whatever duration was stated."""
-    return read_audio(audio_source(utterance), utterance.offset_s, _cut_s(utterance), utterance.channel)
+    return read_audio(
+        audio_source(utterance), utterance.offset_s, span_duration_s(utterance), utterance.channel
+    )
 
 
 def stream_utterance(utterance: Utterance) -> Iterator[Samples]:
     """The same samples as `load_audio`, in blocks."""
-    return stream_audio(audio_source(utterance), utterance.offset_s, _cut_s(utterance), utterance.channel)
+    return stream_audio(
+        audio_source(utterance), utterance.offset_s, span_duration_s(utterance), utterance.channel
+    )
 
 
 def with_duration(utterance: Utterance) -> Utterance:
@@ -34,7 +38,7 @@ def with_duration(utterance: Utterance) -> Utterance:
 
 def measured(utterance: Utterance) -> tuple[Utterance, str | None]:
     """`with_duration`, and any warning about the file."""
-    if _cut_s(utterance) is not None:
+    if span_duration_s(utterance) is not None:
         return utterance, None
     info = probe(audio_source(utterance))
     whole_s = round(info.duration_s, 6)
@@ -43,10 +47,10 @@ def measured(utterance: Utterance) -> tuple[Utterance, str | None]:
             f"{utterance.id} starts at {utterance.offset_s:g} s, but {utterance.audio} ends at "
             f"{whole_s:g} s. Correct its offset."
         )
-    return replace(
-        utterance, duration_s=round(whole_s - utterance.offset_s, 6), whole_s=whole_s
-    ), info.warning
+    duration_s = round(whole_s - utterance.offset_s, 6)
+    return replace(utterance, duration_s=duration_s, whole_s=whole_s), info.warning
 
 
-def _cut_s(utterance: Utterance) -> float | None:
+def span_duration_s(utterance: Utterance) -> float | None:
+    """How much to read. None is all that follows the offset."""
     return utterance.duration_s if utterance.is_span else None

@@ -19,6 +19,10 @@ class Origin:
         return str(self.file) if self.row is None else f"{self.file}, row {self.row}"
 
 
+def origin_json(origin: Origin | None) -> dict[str, Any]:
+    return {"file": origin and str(origin.file), "row": origin and origin.row}
+
+
 @dataclass(frozen=True, slots=True)
 class Embedded:
     """The cell of a Parquet file that holds a recording. `row` counts from 0."""
@@ -93,13 +97,12 @@ class Fault:
     utterance_id: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        place = {"file": self.origin and str(self.origin.file), "row": self.origin and self.origin.row}
         return {
             "severity": self.severity,
             "kind": self.kind,
             "message": self.message,
             "id": self.utterance_id,
-        } | place
+        } | origin_json(self.origin)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,9 @@ A cell that cannot be read raises ValueError, whose message becomes the row's fa
 
 import re
 import unicodedata
+from collections.abc import Mapping
+
+from voicefit.corpus.columns import in_milliseconds
 
 SILENCE = "<silence>"  # how a format with no way to tell "" from "forgotten" says that nothing is spoken
 MAX_TIME_S = 1000 * 3600
@@ -46,6 +49,16 @@ def parse_seconds(value: object, name: str, per_second: int = 1) -> float | None
     if not 0 <= seconds <= MAX_TIME_S:
         raise ValueError(f"The {name} {value!r} is not between 0 and {MAX_TIME_S:,} seconds. Correct it.")
     return seconds
+
+
+def parse_times(cells: Mapping[str, object], roles: Mapping[str, str]) -> list[float | None]:
+    """A row's offset, end and duration in seconds. `roles` names their columns, and a name may give the unit."""
+    return [
+        parse_seconds(cells.get(name), role, 1000 if in_milliseconds(name) else 1)
+        if (name := roles.get(role)) is not None
+        else None
+        for role in ("offset", "end", "duration")
+    ]
 
 
 def parse_channel(value: object) -> int | None:

@@ -19,7 +19,7 @@ from voicefit.audio.in_memory import as_block
 from voicefit.audio.pauses import Piece
 from voicefit.audio.samples import Resampler
 from voicefit.audio.slow_speech import fit_within, shorten_pauses
-from voicefit.audio.streams import check_rate
+from voicefit.audio.track import check_rate
 from voicefit.audio.turns import DEFAULT_PAUSE_S, Turn, TurnDetector
 from voicefit.audio.vad import audible, voiced_s
 from voicefit.models import DecodeOptions

@@ -15,9 +15,10 @@ from voicefit.corpus.folders import is_audio_name
 from voicefit.corpus.formats.delimited import Layout, read_delimited
 from voicefit.corpus.formats.detect import read_any, read_json
 from voicefit.corpus.limits import filled_lines
-from voicefit.corpus.read import located, reading
+from voicefit.corpus.read import located
 from voicefit.corpus.values import SILENCE, parse_name, parse_text
 from voicefit.errors import VoicefitError, some
+from voicefit.files import reading
 from voicefit.scoring.nist import TRN_ID, parse_trn_line
 from voicefit.text.tags import find_tags
 

@@ -33,20 +33,19 @@ def choose(drafts: Sequence[Draft], language: str | None, alphabets: set[str]) -
 
     def confidence(draft: Draft) -> float:
         shares = [agreement(draft.text, other.text, language) for other in drafts if other is not draft]
-        is_odd = _alphabet(draft.text) not in (None, *alphabets)
-        return _weight(draft, is_odd) * (fmean(shares) if shares else draft.probability**2)
+        return _weight(draft, alphabets) * (fmean(shares) if shares else draft.probability**2)
 
     def preference(draft: Draft) -> tuple[float, float]:
         factor = _DIGITS_WEIGHT if any(map(str.isdigit, draft.text)) else 1.0
-        is_odd = _alphabet(draft.text) not in (None, *alphabets)
-        return factor * confidence(draft), factor * _weight(draft, is_odd)
+        return factor * confidence(draft), factor * _weight(draft, alphabets)
 
     best = max(drafts, key=preference)
     # Parakeet leaves many sentences open, and a model that is trained on them stops writing full stops.
     return ended_like(best.text, (draft.text for draft in drafts)), confidence(best)
 
 
-def _weight(draft: Draft, is_odd: bool) -> float:
+def _weight(draft: Draft, alphabets: set[str]) -> float:
+    is_odd = _alphabet(draft.text) not in (None, *alphabets)
     return (draft.probability if draft.text else 0.0) * (_ODD_ALPHABET_WEIGHT if is_odd else 1.0)
 
 

@@ -8,7 +8,7 @@ from typing import cast
 import regex
 
 from voicefit.errors import VoicefitError, unknown
-from voicefit.text.tags import without_tags
+from voicefit.text.tags import ONE_WORD_TAG, without_tags
 
 # NFKC for ligatures, presentation forms and widths, but not for signs such as ½ and ², which it would misread.
 _COMPATIBLE = regex.compile(r"[[\p{L}\ufb00-\ufdff\uff00-\uffef]--[\0-\x7f]]+", regex.V1)
@@ -45,9 +45,7 @@ _RUN = r"[\p{L}\p{M}\p{N}\p{Co}]+"
 _JOINT = r"'|(?<=\d)[.,:](?=\d)"  # don't, 3.5, 10:30
 _SPOKEN_SIGN = r"[\p{Sc}%&+=@°]"
 _WORD = regex.compile(rf"{_RUN}(?:(?:{_JOINT}){_RUN})*|{_SPOKEN_SIGN}")
-_VERBATIM_WORD = regex.compile(
-    rf"\[[^\s\[\]]+\]|<[^\s<>]+>|{_RUN}(?:(?:{_JOINT}|-){_RUN})*(?:-(?!-))?|{_SPOKEN_SIGN}"
-)
+_VERBATIM_WORD = regex.compile(rf"{ONE_WORD_TAG}|{_RUN}(?:(?:{_JOINT}|-){_RUN})*(?:-(?!-))?|{_SPOKEN_SIGN}")
 
 
 def lower_case(text: str) -> str:

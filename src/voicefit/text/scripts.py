@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 import regex
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-_UNSPACED_LETTER = regex.compile(rf"[{_UNSPACED}&&\p{{L}}]", regex.V1)
-_SPACED_WORD = regex.compile(rf"[\p{{L}}--{_UNSPACED}][[\p{{L}}\p{{M}}]--{_UNSPACED}]*", regex.V1)
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+SYLLABLE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")  # takes as long to say as two letters
+_UNSPACED_LETTER = regex.compile(rf"[{UNSPACED}&&\p{{L}}]", regex.V1)
+_SPACED_WORD = regex.compile(rf"[\p{{L}}--{UNSPACED}][[\p{{L}}\p{{M}}]--{UNSPACED}]*", regex.V1)
 _PIECE = regex.compile(
-    rf"[\p{{Ps}}\p{{Pi}}]?{_UNSPACED}[\p{{M}}\p{{Po}}\p{{Pe}}\p{{Pf}}]*|[\S--{_UNSPACED}]+", regex.V1
+    rf"[\p{{Ps}}\p{{Pi}}]?{UNSPACED}[\p{{M}}\p{{Po}}\p{{Pe}}\p{{Pf}}]*|[\S--{UNSPACED}]+", regex.V1
 )
 
 

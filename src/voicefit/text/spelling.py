@@ -9,10 +9,10 @@ from unicode_rbnf import RbnfEngine
 
 from voicefit.text.languages import spelling_in
 from voicefit.text.normalize import sentence_key
+from voicefit.text.scripts import SYLLABLE
 
 _NUMBER = regex.compile(r"[1-9][0-9](?![0-9])(?<![0-9]{3})|[0-9]")  # two digits alone, or else each by itself
 _NOT_LETTER = regex.compile(r"[^\p{L}\p{M}\p{N}]")
-_SYLLABLE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")  # takes as long to say as two letters
 
 
 def letters_of(text: str, language: str | None) -> str:
@@ -22,7 +22,7 @@ def letters_of(text: str, language: str | None) -> str:
     """
     spelt = _NUMBER.sub(lambda number: f" {_in_words(int(number[0]), language)} ", text)
     letters = _NOT_LETTER.sub("", unicodedata.normalize("NFD", sentence_key(spelt)))
-    return str(_SYLLABLE.sub(r"\g<0>\g<0>", letters))
+    return str(SYLLABLE.sub(r"\g<0>\g<0>", letters))
 
 
 @cache

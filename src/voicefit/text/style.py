@@ -10,17 +10,17 @@ from rapidfuzz.distance import Levenshtein
 from voicefit.errors import unknown
 from voicefit.text.normalize import lower_case, normalizer
 from voicefit.text.scripts import split_words
+from voicefit.text.tags import ONE_WORD_TAG
 
 Style = Literal["auto", "keep", "sentence"]
 _Kind = Literal["capitals", "lower", "written", "uncased"]
 
-_TAG = r"\[[^\s\[\]]+\]|<[^\s<>]+>"  # [noise], <unk>
 _UPPER = regex.compile(r"[\p{Lu}\p{Lt}]")
 _LOWER = regex.compile(r"[^\P{Ll}ß]")  # ß stays as it is among capitals
 _UNCASED = regex.compile(r"[^\P{Lo}ªº]|\p{Georgian}")
 _PUNCTUATION = regex.compile(r"[.,?!;:…](?!\d)")
 _SENTENCE_START = regex.compile(
-    rf"(^(?:{_TAG}|['’][stnk][ -]|[^\p{{L}}\p{{N}}])*+|(?<!\b\p{{L}})[.?!]\s++\p{{P}}*+)(ij|\p{{L}})"
+    rf"(^(?:{ONE_WORD_TAG}|['’][stnk][ -]|[^\p{{L}}\p{{N}}])*+|(?<!\b\p{{L}})[.?!]\s++\p{{P}}*+)(ij|\p{{L}})"
 )
 _ENGLISH_I = regex.compile(r"(?<![\w'’.-])i(?![\w-]|\.\w)")
 _OPEN_END = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\d]\p{M}*['’]?$", regex.REVERSE)
@@ -154,7 +154,7 @@ def _is_turkish(language: str) -> bool:
 
 
 def _kind(text: str) -> _Kind:
-    text = regex.sub(_TAG, "", text)
+    text = regex.sub(ONE_WORD_TAG, "", text)
     upper, lower = _UPPER.search(text), _LOWER.search(text)
     if _UNCASED.search(text) or not (upper or lower):
         return "uncased"

@@ -4,6 +4,7 @@ from functools import cache
 
 import regex
 
+ONE_WORD_TAG = r"\[[^\s\[\]]+\]|<[^\s<>]+>"  # [noise], <unk>
 _SOUND = (
     r"laugh(?:s|ing|ter)?|chuckl(?:es?|ing)|giggl(?:es?|ing)|cough(?:s|ing)?|sigh(?:s|ing)?|sniff(?:s|les|ing)?"
     r"|sneez(?:es?|ing)|breath(?:s|es|y|ing)?|(?:in|ex)hal(?:es?|ing)|gasps?|groans?|yawns?|cries|crying|throat"

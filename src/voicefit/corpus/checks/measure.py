@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from voicefit.audio import SAMPLE_RATE, AudioError, Recording, Samples
 from voicefit.audio.vad import has_pitch, is_steady
 from voicefit.corpus.checks.result import Role
-from voicefit.corpus.sound import audio_source
+from voicefit.corpus.sound import audio_source, span_duration_s
 from voicefit.corpus.utterance import Embedded, Fault, Origin, Utterance
 from voicefit.errors import VoicefitError
 
@@ -28,7 +28,7 @@ _HELD = 0.85  # how alike a note's spectrum stays over that time. Speech moves o
 
 
 @dataclass(frozen=True, slots=True)
-class Sound:
+class Measurement:
     digest: str
     duration_s: float
     peak: float
@@ -39,11 +39,11 @@ class Sound:
 
 
 @dataclass(slots=True, eq=False)
-class Row:
+class RowCheck:
     """An utterance while it is being checked."""
 
     utterance: Utterance
-    sound: Sound | None = None
+    sound: Measurement | None = None
     faults: tuple[Fault, ...] = ()
 
     @property
@@ -64,13 +64,13 @@ class CorpusCheck:
 
     path: Path
     role: Role
-    rows: list[Row]
+    rows: list[RowCheck]
     faults: list[Fault] = field(default_factory=list)  # those that belong to no one row in `rows`
 
 
-def measure_rows(rows: Iterable[Row]) -> Iterator[Row]:
+def measure_rows(rows: Iterable[RowCheck]) -> Iterator[RowCheck]:
     """Give each row its sound, or the fault that prevents that, and yield it. A recording is opened once."""
-    by_recording: defaultdict[tuple[Path, Embedded | None], list[Row]] = defaultdict(list)
+    by_recording: defaultdict[tuple[Path, Embedded | None], list[RowCheck]] = defaultdict(list)
     for row in rows:
         by_recording[row.utterance.audio, row.utterance.embedded].append(row)
     for group in by_recording.values():
@@ -83,7 +83,7 @@ def measure_rows(rows: Iterable[Row]) -> Iterator[Row]:
             yield from _refuse(group, error)
 
 
-def _measure_spans(recording: Recording, rows: Sequence[Row]) -> Iterator[Row]:
+def _measure_spans(recording: Recording, rows: Sequence[RowCheck]) -> Iterator[RowCheck]:
     in_order = sorted(rows, key=lambda row: [-1 if part is None else part for part in _span(row)])
     for span, group in groupby(in_order, _span):
         same = list(group)
@@ -97,18 +97,18 @@ def _measure_spans(recording: Recording, rows: Sequence[Row]) -> Iterator[Row]:
                 yield row
 
 
-def _span(row: Row) -> tuple[float, float | None, int | None]:
+def _span(row: RowCheck) -> tuple[float, float | None, int | None]:
     utterance = row.utterance
-    return utterance.offset_s, utterance.duration_s if utterance.is_span else None, utterance.channel
+    return utterance.offset_s, span_duration_s(utterance), utterance.channel
 
 
-def _refuse(rows: Iterable[Row], error: VoicefitError) -> Iterator[Row]:
+def _refuse(rows: Iterable[RowCheck], error: VoicefitError) -> Iterator[RowCheck]:
     for row in rows:
         row.flag("error", error.kind if isinstance(error, AudioError) else "bad-audio", str(error))
         yield row
 
 
-def _measure(blocks: Iterable[Samples], listen: bool) -> Sound:
+def _measure(blocks: Iterable[Samples], listen: bool) -> Measurement:
     digest = hashlib.sha256()
     count = clipped = 0
     total = squares = 0.0
@@ -124,7 +124,7 @@ def _measure(blocks: Iterable[Samples], listen: bool) -> Sound:
         lowest, highest = min(lowest, float(block.min())), max(highest, float(block.max()))
     variance = squares / count - (total / count) ** 2
     is_silent = variance < _STEP**2 and highest - lowest < 16 * _STEP
-    return Sound(
+    return Measurement(
         digest.hexdigest(), count / SAMPLE_RATE, max(highest, -lowest), clipped / count, is_silent, has_voice
     )
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from voicefit.corpus.utterance import Clip, Fault, Origin
+from voicefit.corpus.utterance import Clip, Fault, Origin, origin_json
 
 Role = Literal["train", "dev", "test", "replay"] | None  # None: the use is not known
 
@@ -32,7 +32,7 @@ class Suspect:
     score: float
 
     def to_json(self) -> dict[str, Any]:
-        place = {"file": self.origin and str(self.origin.file), "row": self.origin and self.origin.row}
+        place = origin_json(self.origin)
         return {"id": self.id, **place, "text": self.text, "heard": self.heard, "score": self.score}
 
 

@@ -8,12 +8,13 @@ from dataclasses import replace
 import regex
 
 from voicefit.corpus import drafts
-from voicefit.corpus.checks.measure import CorpusCheck, Row, Sound
+from voicefit.corpus.checks.measure import CorpusCheck, Measurement, RowCheck
 from voicefit.corpus.checks.result import BaseRules
 from voicefit.corpus.sound import STALE_DURATION_S
 from voicefit.corpus.utterance import Clip, Fault, Origin
 from voicefit.corpus.values import SILENCE
 from voicefit.errors import counted, some
+from voicefit.text.scripts import SYLLABLE
 from voicefit.text.tags import find_tags, without_tags
 
 QUIET_PEAK = 0.001  # 60 dB below full scale
@@ -23,7 +24,6 @@ IMPOSSIBLE_LETTERS_PER_S = 60
 _SPARE_S = 0.5  # the times of a short word are rough
 
 _UNSPOKEN = regex.compile(r"[^\p{L}\p{N}]+")
-_SYLLABLE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")  # each counts as two letters
 _GARBLED = regex.compile("\ufffd|Ã[\xa0-\xbf]|â€|\\p{Cc}|(?:[ÐÑØÙ][^\0-\x7f]){2}")  # é read as Ã©
 
 
@@ -105,7 +105,7 @@ def _check_texts(check: CorpusCheck) -> None:
         tagged[0][0].flag("warning", "sound-tags", message)
 
 
-def _check_stated_duration(row: Row, sound: Sound) -> None:
+def _check_stated_duration(row: RowCheck, sound: Measurement) -> None:
     stated_s = row.utterance.duration_s
     if stated_s is not None and abs(stated_s - sound.duration_s) > STALE_DURATION_S:
         message = (
@@ -115,7 +115,7 @@ def _check_stated_duration(row: Row, sound: Sound) -> None:
         row.flag("warning", "wrong-duration", message)
 
 
-def _check_level(row: Row, sound: Sound) -> None:
+def _check_level(row: RowCheck, sound: Measurement) -> None:
     text, audio = row.utterance.text, row.utterance.audio
     if sound.is_silent and text != "":
         message = (
@@ -141,11 +141,11 @@ def _check_level(row: Row, sound: Sound) -> None:
         row.flag("warning", "clipping", message)
 
 
-def _check_pace(row: Row, sound: Sound) -> None:
+def _check_pace(row: RowCheck, sound: Measurement) -> None:
     if not row.utterance.text:
         return
     spoken = _UNSPOKEN.sub("", unicodedata.normalize("NFD", without_tags(row.utterance.text)))
-    letters = len(spoken) + len(_SYLLABLE.findall(spoken))
+    letters = len(spoken) + len(SYLLABLE.findall(spoken))
     pace = letters / (sound.duration_s + _SPARE_S)
     if pace > DOUBTFUL_LETTERS_PER_S:
         message = (

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
-from voicefit.corpus.checks.measure import CorpusCheck, Row, measure_rows
+from voicefit.corpus.checks.measure import CorpusCheck, RowCheck, measure_rows
 from voicefit.corpus.checks.result import BaseRules, CheckedCorpus, CheckResult, Role
 from voicefit.corpus.checks.rows import check_rows
 from voicefit.corpus.leaks import SoundIndex, find_copies, sentence_of, speaker_of
@@ -25,7 +25,7 @@ def check_corpora(
     """Decode every row and collect every fault. `update` gets the rows done and the rows in all."""
     checks = [
         CorpusCheck(
-            corpus.path, role, [Row(utterance) for utterance in corpus.utterances], list(corpus.faults)
+            corpus.path, role, [RowCheck(utterance) for utterance in corpus.utterances], list(corpus.faults)
         )
         for role, corpus in corpora
     ]
@@ -84,7 +84,7 @@ def check_sharing(checks: Sequence[CorpusCheck]) -> None:
         _check_speakers_and_texts(one.check, other.check)
 
 
-def _flag_repeat(row: Row, first: Row) -> None:
+def _flag_repeat(row: RowCheck, first: RowCheck) -> None:
     differs = row.utterance.text != first.utterance.text
     cure = "The transcripts differ, so one may be wrong." if differs else "Remove one, or it counts twice."
     row.flag("warning", "duplicate-audio", f"The audio is the same as at {first.place}. {cure}")

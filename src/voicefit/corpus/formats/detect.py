@@ -104,9 +104,8 @@ def _cure(suffix: str) -> str:
 def _json_kind(path: Path, into: Collector) -> str | None:
     """One of Lhotse's kinds, "manifest" where each row names its audio, or None."""
     first = first_object(path)
-    names = [
-        key for key in first if key != "recording" or isinstance(first[key], str)
-    ]  # a cut's is an object
+    # A Lhotse cut's "recording" is an object, not a path.
+    names = [key for key in first if key != "recording" or isinstance(first[key], str)]
     is_seglst = {"session_id", "words"} <= first.keys()
     return "manifest" if is_seglst or "audio" in into.named_roles(names) else lhotse_kind(first)
 

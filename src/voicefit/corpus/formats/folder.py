@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from voicefit.corpus.collect import Collector
-from voicefit.corpus.columns import fold
 from voicefit.corpus.folders import is_audio_name, loose, owner_of
 from voicefit.corpus.formats.chat import chat_recording, read_chat
 from voicefit.corpus.formats.delimited import Layout, read_delimited
@@ -40,9 +39,8 @@ _PLAIN = (".txt", ".lab", ".trn")
 _TABLES = (".csv", ".tsv")
 _LINKED_RECORDING = {".eaf": elan_recording, ".cha": chat_recording}
 _FOLDER = "folder"  # the one column that a folder has
-_SECOND_CHOICE = re.compile(
-    r"(\.cc|[-_ ](text|transcript(ion)?))$", re.IGNORECASE
-)  # .cc is Zoom's live captions
+# .cc is Zoom's live captions.
+_SECOND_CHOICE = re.compile(r"(\.cc|[-_ ](text|transcript(ion)?))$", re.IGNORECASE)
 _SESSION = re.compile(r"(session|sess)[ _-]?\d\w*", re.IGNORECASE)
 _AUDACITY_LABEL = re.compile(r"(\d+[.,]\d+)\t(\d+[.,]\d+)(?:\t([^\t]*))?")
 _TIMED_HEADER = re.compile(r"[^\n]{0,200}(start|sttime|begin|offset)", re.IGNORECASE)
@@ -125,9 +123,7 @@ def is_timed(path: Path, into: Collector) -> bool:
 
 def with_folders(into: Collector, same_take: Mapping[Path, str]) -> AbstractContextManager[None]:
     """Gives the rows added inside the column `folder`, or on request the speaker whose folder holds their audio."""
-    by_folder = fold(into.columns.get("speaker", "")) == _FOLDER
-    if by_folder:
-        into.roles([_FOLDER], into.path)
+    by_folder = into.is_speaker_column(_FOLDER, into.path)
     root = into.root.parts
 
     def of_audio(audio: Path) -> tuple[str | None, dict[str, str]]:

@@ -26,9 +26,8 @@ def read_jsonl(path: Path, into: Collector) -> None:
         if isinstance(row.get("audio"), dict):  # as the datasets library writes it
             row["audio"] = row["audio"].get("path")
         is_stored = tuple(row)[:2] == _OUR_FIRST_KEYS
-        if (
-            isinstance(row.get("words"), str) and "session_id" in row and "audio_filepath" not in row
-        ):  # SegLST
+        is_seglst = isinstance(row.get("words"), str) and "session_id" in row
+        if is_seglst and "audio_filepath" not in row:
             row = {_SEGLST_NAMES.get(key, key): value for key, value in row.items()}
         keys = tuple(row)
         if keys not in layouts:

@@ -65,7 +65,7 @@ def _recordings(supervisions: Path, into: Collector) -> dict[str, Item]:
 def _segments(item: Item, kind: str, recordings: Mapping[str, Item]) -> Iterator[tuple[Item, float, Item]]:
     """Each segment, with its recording and the time in that from which its start counts."""
     if kind == "recording":
-        yield item, 0.0, {"id": item["id"], "start": 0, "duration": item["duration"]}
+        yield item, 0.0, _whole(item)
     elif kind == "supervision":
         if item["recording_id"] not in recordings:
             raise ValueError(f"The recording {item['recording_id']!r} is not among the recordings. Add it.")
@@ -79,9 +79,13 @@ def _segments(item: Item, kind: str, recordings: Mapping[str, Item]) -> Iterator
             "The cut has features but no recording, and voicefit needs audio. Export it with one."
         )
     else:
-        bare = {"id": item["id"], "start": 0, "duration": item["duration"]}
-        for segment in item.get("supervisions") or [bare]:
+        for segment in item.get("supervisions") or [_whole(item)]:
             yield item["recording"], item["start"], {"channel": item.get("channel"), **segment}
+
+
+def _whole(item: Item) -> Item:
+    """A supervision with no text, over all of a recording or a cut."""
+    return {"id": item["id"], "start": 0, "duration": item["duration"]}
 
 
 def _utterance(recording: Item, start_s: float, segment: Item, origin: Origin, into: Collector) -> Utterance:

@@ -77,10 +77,8 @@ def _objects(value: Any, keys: tuple[str, ...], inherited: Cells, into: Collecto
             inner = {key: cell for each in value.values() for key, cell in _cells(each).items()}
             yield keys, inherited | inner | own
             return
-        shared = {key: cell for key, cell in own.items() if has_rows or usual_role(key) in _INHERITED_ROLES}
-        shared = {
-            key: cell for key, cell in shared.items() if usual_role(key) in (*_INHERITED_ROLES, "audio")
-        }
+        passed_down = (*_INHERITED_ROLES, "audio") if has_rows else _INHERITED_ROLES
+        shared = {key: cell for key, cell in own.items() if usual_role(key) in passed_down}
         for key, each in value.items():
             yield from _objects(each, (*keys, key), inherited | shared, into)
 

@@ -8,7 +8,7 @@ from typing import Any
 from voicefit.corpus import limits
 from voicefit.corpus.collect import Collector
 from voicefit.corpus.columns import assign_roles, no_audio_column, without_source_times
-from voicefit.corpus.embedded import open_parquet
+from voicefit.corpus.embedded import SOURCE_FILE, open_parquet
 from voicefit.corpus.utterance import Embedded, Origin
 from voicefit.corpus.values import is_blank
 
@@ -53,7 +53,7 @@ def _read_shard(path: Path, file: Any, into: Collector) -> None:
             written = (row.get(column) or {}).get("path")
             row[column] = path.name if embedded else written
             if embedded and written:
-                tags["source_file"] = written
+                tags[SOURCE_FILE] = written
         with into.row(origin):
             into.add_cells(row, roles, tags, origin, embedded=embedded)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from voicefit.corpus.collect import Collector
 from voicefit.corpus.limits import MAX_CUE_CHARS
-from voicefit.corpus.turns import PREFIX, speaker_test
+from voicefit.corpus.speaker_labels import PREFIX, speaker_test
 from voicefit.corpus.utterance import Origin
 
 # Looser than the formats are, so that a mistyped line is reported and never taken for text.

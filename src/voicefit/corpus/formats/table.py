@@ -9,11 +9,11 @@ from pathlib import Path
 from rapidfuzz.fuzz import ratio
 
 from voicefit.corpus.collect import Collector
-from voicefit.corpus.columns import fold, in_milliseconds, no_audio_column
+from voicefit.corpus.columns import fold, no_audio_column
 from voicefit.corpus.folders import is_audio_name, without_suffix
 from voicefit.corpus.plain_text import from_coraal
 from voicefit.corpus.utterance import Origin
-from voicefit.corpus.values import MAYBE_THOUSANDS, parse_name, parse_seconds, parse_tag
+from voicefit.corpus.values import MAYBE_THOUSANDS, parse_name, parse_tag, parse_times
 from voicefit.errors import VoicefitError
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
@@ -117,7 +117,7 @@ def _read_headed(
             cell_of = {role: row.get(name, "") for role, name in roles.items()}
             text = from_coraal(cell_of["text"]) if _usual_names(header) != header else cell_of["text"]
             speaker = parse_name(cell_of.get("speaker"), "speaker")
-            into.add_span(audio, *_span(cell_of, roles), text, speaker, origin, tags=tags)
+            into.add_span(audio, *_span(row, roles), text, speaker, origin, tags=tags)
 
 
 def _named(cells: list[str], names: Sequence[str]) -> dict[str, str]:
@@ -129,11 +129,8 @@ def _named(cells: list[str], names: Sequence[str]) -> dict[str, str]:
     return dict(zip(names, cells, strict=False))
 
 
-def _span(cell_of: dict[str, str], roles: dict[str, str]) -> tuple[float, float]:
-    start_s, end_s, duration_s = (
-        parse_seconds(cell_of.get(role), role, 1000 if in_milliseconds(roles.get(role, "")) else 1)
-        for role in ("offset", "end", "duration")
-    )
+def _span(row: dict[str, str], roles: dict[str, str]) -> tuple[float, float]:
+    start_s, end_s, duration_s = parse_times(row, roles)
     if start_s is not None and end_s is not None:
         return start_s, end_s
     if start_s is None or duration_s is None:
@@ -206,9 +203,8 @@ def _roles_by_content(path: Path, rows: list[list[str]], audio: int, separator: 
     if not are_names and is_three and path.stem.lower() == "metadata" and _like_speech(columns[2])[0]:
         return _LJSPEECH
     is_tie = len(ranked) > 1 and _like_speech(columns[ranked[0]]) == _like_speech(columns[ranked[1]])
-    if (
-        not are_names or len(ranked) > 3 or (is_tie and separator != "|")
-    ):  # between bars, the text comes first
+    # Between bars a tie is no doubt: the text comes first.
+    if not are_names or len(ranked) > 3 or (is_tie and separator != "|"):
         raise VoicefitError(
             f"{path} has no header, and it is not plain what its {len(names)} columns hold. "
             "Name the columns in a first line, such as audio|text|speaker or audio,start,end,text."

@@ -42,6 +42,10 @@ class _Tier:
         )
         return named and not self.is_called(_OTHER)
 
+    @property
+    def may_be_transcript(self) -> bool:
+        return not self.is_dependent and not self.is_called(_OTHER)
+
 
 def read_textgrid(path: Path, into: Collector, audio: Path) -> None:
     tiers, short = _praat_tiers(path, into)
@@ -135,9 +139,7 @@ def _praat_tiers(path: Path, into: Collector) -> tuple[list[_Tier], set[str]]:
 
 def _read_tiers(path: Path, tiers: list[_Tier], into: Collector, audio: Path) -> list[_Tier]:
     origin = Origin(path)
-    by_tier = fold(into.columns.get("speaker", "")) == _TIER
-    if by_tier:
-        into.roles([_TIER], path)
+    by_tier = into.is_speaker_column(_TIER, path)
     if not tiers and not into.columns.get("text"):
         into.warn("no-spans", "No interval has any text, so the recording is not used.", origin)
         return []
@@ -172,16 +174,16 @@ def _chosen(path: Path, tiers: list[_Tier], into: Collector, by_tier: bool) -> l
         into.roles([wanted], path)
         return chosen
     if by_tier:
-        return [tier for tier in tiers if not tier.is_dependent and not tier.is_called(_OTHER)]
+        return [tier for tier in tiers if tier.may_be_transcript]
     by_speaker = defaultdict(list)
     for tier in tiers:
         by_speaker[tier.speaker].append(tier)
     chosen = []
     for speaker, own in by_speaker.items():
-        others = [tier for tier in own if not tier.is_dependent and not tier.is_called(_OTHER)]
+        others = [tier for tier in own if tier.may_be_transcript]
         found = [tier for tier in own if tier.is_transcript] or others
-        is_alignment = len(own) > 1 and len(found) == 1 and found[0].is_called(_WORDS)
-        if len(found) == 1 and not is_alignment:
+        has_only_words = len(own) > 1 and len(found) == 1 and found[0].is_called(_WORDS)
+        if len(found) == 1 and not has_only_words:
             chosen += found
         elif found or speaker or len(by_speaker) == 1:
             raise VoicefitError(
