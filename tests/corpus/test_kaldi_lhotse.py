@@ -126,6 +126,7 @@ def test_a_lhotse_supervision_starts_from_its_cut(put):
         ({"type": "MixedCut"}, "mixed as it is loaded"),
         ({"channel": [1, 2]}, "not one channel"),
         ({"recording": {**RECORDING, "transforms": [{"name": "Speed"}]}}, "Speed"),
+        ({"supervisions": [{**SEGMENT, "duration": float("nan")}]}, "no duration"),
         ({"supervisions": [{"id": "s"}]}, "not a whole Lhotse cut"),
     ],
 )

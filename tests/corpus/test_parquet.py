@@ -1,3 +1,4 @@
+import datetime
 import json
 import random
 
@@ -64,6 +65,31 @@ def test_plain_columns_of_bytes_or_paths_work_too(tmp_path, clips):
     assert audio_source(read_corpus(tmp_path / "bytes.parquet").utterances[0]) == clips[0]
     (row,) = read_corpus(tmp_path / "paths.parquet").utterances
     assert (row.audio, row.text) == (tmp_path / "a.wav", None)
+
+
+@pytest.mark.parametrize("cell", [{"bytes": None, "path": "a.wav"}, {"path": "a.wav"}])
+def test_an_audio_column_may_hold_only_paths(tmp_path, cell):
+    pq.write_table(pa.table({"audio": [cell], "text": ["hello"]}), tmp_path / "x.parquet")
+    (row,) = require_clean(read_corpus(tmp_path / "x.parquet"))
+    assert audio_source(row) == tmp_path / "a.wav"
+
+
+def test_a_column_of_samples_is_refused_as_such(tmp_path):
+    pq.write_table(pa.table({"audio": [{"array": [0.1], "sampling_rate": 16000}]}), tmp_path / "x.parquet")
+    with pytest.raises(VoicefitError, match="bare samples"):
+        read_corpus(tmp_path / "x.parquet")
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+@pytest.mark.parametrize(("unit", "start"), [("ns", "start"), ("us", "start_ms")])
+def test_times_that_have_a_type_keep_their_own_unit(tmp_path, unit, start, in_memory):
+    starts = pa.array([1_500_000_001], pa.duration("ns")).cast(pa.duration(unit), safe=False)
+    recorded = pa.array([10**9 + 1], pa.timestamp("ns"))
+    table = pa.table({"path": ["a.wav"], start: starts, "end": [4.0], "recorded": recorded})
+    pq.write_table(table, tmp_path / "x.parquet")
+    (row,) = require_clean(read_corpus(table if in_memory else tmp_path / "x.parquet"))
+    assert (row.offset_s, row.duration_s) == (1.5, 2.5)
+    assert in_memory or row.tags["recorded"] == datetime.datetime(1970, 1, 1, 0, 0, 1)
 
 
 def test_shards_of_one_part_are_one_corpus(tmp_path, clips):

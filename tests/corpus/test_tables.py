@@ -202,3 +202,8 @@ def test_a_workbook_is_refused_by_its_unzipped_size(tmp_path, monkeypatch):
         archive.writestr("xl/sharedStrings.xml", " " * 2000)
     with pytest.raises(VoicefitError, match="when unzipped"):
         read_corpus(tmp_path / "list.xlsx")
+
+
+def test_a_clock_time_under_a_header_in_milliseconds_is_not_scaled(put):
+    (row,) = require_clean(read_corpus(put("a.csv", "path,start_ms,end_ms,text\na.wav,0:01.500,4000,hi\n")))
+    assert (row.offset_s, row.duration_s) == (1.5, 2.5)

@@ -52,7 +52,7 @@ def open_parquet(path: Path) -> Iterator[Any]:
     try:
         with path.open("rb") as raw:
             yield pyarrow.parquet.ParquetFile(raw, buffer_size=MIB, pre_buffer=False)
-    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise VoicefitError(
             f"Could not read {path} as Parquet: {error}. Check that the file is whole and the disk not full."
         ) from error

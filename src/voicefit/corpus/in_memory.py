@@ -20,6 +20,7 @@ from voicefit.corpus.collect import Collector, ReadOptions
 from voicefit.corpus.columns import assign_roles, no_audio_column, usual_role, without_source_times
 from voicefit.corpus.embedded import SOURCE_FILE, InMemory
 from voicefit.corpus.folders import is_audio_name
+from voicefit.corpus.formats.parquet import in_microseconds
 from voicefit.corpus.locate import Locator, checked_path
 from voicefit.corpus.utterance import Corpus, Origin, Utterance
 from voicefit.corpus.values import is_blank
@@ -289,7 +290,7 @@ def _dataset_records(dataset: Any, name: str) -> Iterator[Any]:
 
 
 def _arrow_records(table: Any) -> Iterator[dict[str, Any]]:
-    for cells in zip(*table.columns, strict=True):
+    for cells in zip(*in_microseconds(table).columns, strict=True):
         yield dict(zip(table.column_names, map(_of_arrow, cells), strict=True))
 
 

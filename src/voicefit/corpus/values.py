@@ -41,11 +41,12 @@ def parse_seconds(value: object, name: str, per_second: int = 1) -> float | None
     if per_second > 1 and MAYBE_THOUSANDS.fullmatch(text.replace(".", ",")) and isinstance(value, str):
         raise ValueError(f"The {name} {value!r} could be a fraction or thousands. Write whole milliseconds.")
     try:
-        clock = _CLOCK.fullmatch(text)
-        seconds = (int(clock[1] or 0) * 60 + int(clock[2])) * 60 + float(clock[3]) if clock else float(text)
+        if clock := _CLOCK.fullmatch(text):  # it has its own units, whatever the column's name says
+            seconds = (int(clock[1] or 0) * 60 + int(clock[2])) * 60 + float(clock[3])
+        else:
+            seconds = float(text) / per_second
     except (ValueError, OverflowError):
         raise ValueError(f"The {name} {value!r} is not a time. Write seconds, such as 2.5.") from None
-    seconds /= per_second
     if not 0 <= seconds <= MAX_TIME_S:
         raise ValueError(f"The {name} {value!r} is not between 0 and {MAX_TIME_S:,} seconds. Correct it.")
     return seconds

@@ -93,6 +93,8 @@ def _utterance(recording: Item, start_s: float, segment: Item, origin: Origin, i
         raise ValueError(f"The recording is changed as it is loaded ({changes[0]}). Give the unchanged one.")
     written, channel = _source(recording["sources"], segment.get("channel"))
     folder = origin.file.parent
+    if (duration_s := parse_seconds(segment["duration"], "duration")) is None:
+        raise ValueError("The row has no duration. Export it again.")
     language = parse_name(segment.get("language"), "language")
     text = segment.get("text")
     gender = {"gender": segment["gender"]} if segment.get("gender") else {}
@@ -100,7 +102,7 @@ def _utterance(recording: Item, start_s: float, segment: Item, origin: Origin, i
         id=parse_name(segment["id"], "id") or "",
         audio=into.locator(folder, *folder.parents[:3]).find(written),
         offset_s=parse_seconds(round(start_s + segment["start"], 9), "start") or 0.0,
-        duration_s=parse_seconds(segment["duration"], "duration"),
+        duration_s=duration_s,
         channel=channel,
         text=None if text is None else parse_text(text) or "",
         speaker=parse_name(segment.get("speaker"), "speaker"),

@@ -11,6 +11,7 @@ from voicefit.corpus.columns import assign_roles, no_audio_column, without_sourc
 from voicefit.corpus.embedded import SOURCE_FILE, open_parquet
 from voicefit.corpus.utterance import Embedded, Origin
 from voicefit.corpus.values import is_blank
+from voicefit.errors import VoicefitError
 
 _BATCH_ROWS = 256
 
@@ -21,6 +22,20 @@ def read_parquet(shards: Sequence[Path], into: Collector) -> None:
             if file.metadata.num_rows > limits.MAX_ROWS:
                 raise limits.too_large(path, f"{limits.MAX_ROWS:,} rows")
             _read_shard(path, file, into)
+
+
+def in_microseconds(table: Any) -> Any:
+    """An Arrow table whose times Python's own types can hold. pandas and Polars write nanoseconds."""
+    import pyarrow as pa
+
+    for index, field in enumerate(table.schema):
+        if getattr(field.type, "unit", None) == "ns":
+            if pa.types.is_timestamp(field.type):
+                kind = pa.timestamp("us", field.type.tz)
+            else:
+                kind = pa.duration("us") if pa.types.is_duration(field.type) else pa.time64("us")
+            table = table.set_column(index, field.name, table.column(index).cast(kind, safe=False))
+    return table
 
 
 def _read_shard(path: Path, file: Any, into: Collector) -> None:
@@ -40,6 +55,11 @@ def _read_shard(path: Path, file: Any, into: Collector) -> None:
         into.warn("unread-column", f"Columns of raw data are not kept: {', '.join(unread)}.", Origin(path))
     roles = into.roles(names, path, audio=column)
     if "audio" not in roles:
+        if samples := assign_roles(unread, into.columns, path).get("audio"):
+            raise VoicefitError(
+                f"{path} has bare samples, or several recordings to a row, in {samples!r}. "
+                "Store one path or one file's bytes in each row, as the datasets library's Audio type does."
+            )
         raise no_audio_column(path, file.schema_arrow.names)
     if column:
         roles = without_source_times(roles, into.columns)
@@ -54,6 +74,8 @@ def _read_shard(path: Path, file: Any, into: Collector) -> None:
             row[column] = path.name if embedded else written
             if embedded and written:
                 tags[SOURCE_FILE] = written
+        elif isinstance(cell := row[roles["audio"]], dict):  # an Audio column in which no row has bytes
+            row[roles["audio"]] = cell.get("path")
         with into.row(origin):
             into.add_cells(row, roles, tags, origin, embedded=embedded)
 
@@ -88,7 +110,7 @@ def _rows(path: Path, file: Any, columns: list[str]) -> Iterator[dict[str, Any]]
     for batch in file.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False):
         if (size := size + batch.nbytes) > limits.MAX_LINED_BYTES:
             raise limits.too_large(path, f"{limits.MAX_LINED_BYTES // limits.MIB:,} MiB besides the audio")
-        for row in batch.to_pylist():
+        for row in in_microseconds(batch).to_pylist():
             yield row | {name: labels[name].get(row[name]) for name in labels if name in row}
 
 
