@@ -26,7 +26,7 @@ def browser(chromium):
 
 class Reviewer(Visitor):
     def is_at(self, name):
-        expect(self.page.locator(".desk .about bdi").first).to_have_text(name)
+        expect(self.page.locator(".editor .facts bdi").first).to_have_text(name)
         expect(self.field("What is said")).to_be_focused()
         expect(self.field("What is said")).to_be_editable()
 
@@ -35,7 +35,7 @@ class Reviewer(Visitor):
 
 
 @contextmanager
-def reviewer(browser, source, out):
+def reviewer(browser, source, out, script=None):
     with (
         opened(read_corpus(source), out, False, SILENT) as review,
         listening(create_app(review, "key")) as url,
@@ -44,6 +44,8 @@ def reviewer(browser, source, out):
         context.set_default_timeout(PATIENCE_MS)
         context.on("weberror", lambda error: errors.append(error.error.stack))
         context.on("request", lambda request: url in request.url or errors.append(request.url))
+        if script:
+            context.add_init_script(script)
         page = context.new_page()
         page.goto(f"{url}/#key")
         yield Reviewer(page)
@@ -78,7 +80,7 @@ def test_a_whole_review_from_the_keyboard(browser, tmp_path):
         person.is_at(order[3])
         person.key("Alt+ArrowUp")
         person.is_at(order[2])
-        expect(page.locator(".desk .about")).to_contain_text("Dropped")
+        expect(page.locator(".editor .facts")).to_contain_text("Dropped")
         person.key("Alt+ArrowUp")
         person.is_at(order[1])
         person.key("Enter")  # with what was typed before the skip
@@ -115,6 +117,12 @@ def test_a_skipped_test_clip_comes_back_before_the_doubtful_ones(browser, tmp_pa
             person.is_at(id)
             person.key(key)
         person.sees("2 clips left")
+
+
+def test_it_opens_in_a_browser_that_refuses_storage(browser, tmp_path):
+    refuse = 'Object.defineProperty(window, "sessionStorage", { get() { throw new Error("denied"); } });'
+    with reviewer(browser, write_drafts(tmp_path, clips=2), tmp_path / "reviewed.jsonl", refuse) as person:
+        person.sees("0 checked and 0 dropped, of 2 clips")
 
 
 def test_trouble_is_shown_and_typed_text_is_kept(browser, tmp_path):

@@ -11,14 +11,23 @@ export class Refusal extends Error {
   }
 }
 
-const PLAINER = {
+// By status: what is said in place of the server's message, and where a proxy answered with none.
+const OWN_MESSAGES = {
   401: "This link does not work. A newer one may have replaced it: ask the person who set this up.",
   429: "The computer is busy. Wait a moment, then try again.",
 };
-const OF_A_PROXY = { 413: "That is too large to send. Send it in shorter parts." };
+const PROXY_MESSAGES = { 413: "That is too large to send. Send it in shorter parts." };
 export const OUT_OF_REACH = "The voicefit server cannot be reached. Check that it is running, then try again.";
 const SLOW_MS = 2000; // a request that takes longer can be cancelled
-const POLL_PATIENCE_MS = 15000;
+const POLL_TIMEOUT_MS = 15000;
+const POLL_RETRY_MS = 2000;
+
+export const cancellation = () => new Refusal("You cancelled it.", 0, "cancelled");
+
+/** For `catch`, where a refusal with this code is as good as success. */
+export const ignoring = (code) => (error) => {
+  if (error.code !== code) throw error;
+};
 
 export const pathOf = (name) => `/v1/speakers/${encodeURIComponent(name)}`;
 
@@ -43,7 +52,7 @@ async function cancellable(request) {
   }
 }
 
-function counted(reply, onProgress) {
+function withProgress(reply, onProgress) {
   const total = Number(reply.headers.get("Content-Length"));
   let received = 0;
   const counter = new TransformStream({
@@ -63,7 +72,7 @@ export function connect(secret) {
 
   async function call(method, path, body, { signal, onProgress } = {}) {
     if (!signal) return cancellable((own) => call(method, path, body, { signal: own, onProgress }));
-    if (!/^[ -~]+$/.test(secret)) throw new Refusal(PLAINER[401], 401);
+    if (!/^[ -~]+$/.test(secret)) throw new Refusal(OWN_MESSAGES[401], 401);
     const headers = { Authorization: `Bearer ${secret}` };
     if (body && !(body instanceof FormData || body instanceof Blob)) {
       headers["Content-Type"] = "application/json";
@@ -73,15 +82,15 @@ export function connect(secret) {
     try {
       reply = await fetch(path, { method, headers, body, signal, cache: "no-store" });
       if (reply.headers.get("Content-Type")?.includes("json")) content = await reply.json();
-      else content = await (onProgress ? counted(reply, onProgress) : reply).blob();
+      else content = await (onProgress ? withProgress(reply, onProgress) : reply).blob();
     } catch {
-      if (signal.reason?.name === "AbortError") throw new Refusal("You cancelled it.", 0, "cancelled");
+      if (signal.reason?.name === "AbortError") throw cancellation();
       throw new Refusal(OUT_OF_REACH);
     }
     if (reply.ok) return content;
     const { message, code } = content.error ?? {};
-    if (!message && !OF_A_PROXY[reply.status]) throw new Refusal(OUT_OF_REACH); // a proxy's own answer
-    throw new Refusal(PLAINER[reply.status] ?? message ?? OF_A_PROXY[reply.status], reply.status, code);
+    if (!message && !PROXY_MESSAGES[reply.status]) throw new Refusal(OUT_OF_REACH); // a proxy's own answer
+    throw new Refusal(OWN_MESSAGES[reply.status] ?? message ?? PROXY_MESSAGES[reply.status], reply.status, code);
   }
 }
 
@@ -174,7 +183,7 @@ export class Feed {
   /** A refresh that never throws: a failure is shown, and it is tried again. Says whether it worked. */
   poll = async () => {
     try {
-      await this.refresh({ signal: AbortSignal.timeout(POLL_PATIENCE_MS) });
+      await this.refresh({ signal: AbortSignal.timeout(POLL_TIMEOUT_MS) });
       return true;
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
@@ -187,6 +196,7 @@ export class Feed {
     this.#polling = true;
     addEventListener("focus", this.poll);
     this.#schedule();
+    this.poll();
   }
 
   stop() {
@@ -206,6 +216,6 @@ export class Feed {
   #schedule() {
     clearTimeout(this.#timer);
     if (this.#polling)
-      this.#timer = setTimeout(this.poll, this.trouble ? SLOW_MS : this.#options.everyMs(this.state));
+      this.#timer = setTimeout(this.poll, this.trouble ? POLL_RETRY_MS : this.#options.everyMs(this.state));
   }
 }

@@ -1,6 +1,6 @@
 // Dictating into one text, and correcting its takes. The server keeps no sound unless a correction is saved.
 
-import { upload } from "./api.js";
+import { cancellation, upload } from "./api.js";
 import {
   aside,
   button,
@@ -17,6 +17,7 @@ import {
   row,
   saveFile,
   say,
+  setLabel,
   speechOf,
 } from "./dom.js";
 import { Draft } from "./draft.js";
@@ -72,13 +73,13 @@ function pauseCard(feed) {
   );
 }
 
-export function dictateScreen(feed, link) {
+export function dictateScreen(feed, linkId) {
   const { name, consent } = feed.state;
-  const draft = new Draft({ name, link, since: consent.at }, draw);
+  const draft = new Draft({ name, link: linkId, since: consent.at }, draw);
   const requests = new Map(); // by take: the controller of its transcription
   const failures = new Map(); // by take: why that failed
   let queue = Promise.resolve(); // takes are written down in the order they were spoken
-  let recording, listening, started; // the take that is being spoken, its words as they come, and since when
+  let recording, streaming, started; // the take that is being spoken, its words as they come, and since when
 
   const text = speechOf(feed, "textarea", { rows: 4, id: "dictated" });
   const partial = speechOf(feed, "p", { class: "partial", id: "partial" });
@@ -121,7 +122,7 @@ export function dictateScreen(feed, link) {
     hint: aside("Take your time, then press Stop. Your words go in at the cursor."),
     onStart(rate) {
       recording ??= draft.beginTake();
-      const { live } = (listening = listen(recording.id, rate, queue));
+      const { live } = (streaming = startStream(recording.id, rate, queue));
       started = performance.now();
       news.clear();
       partial.toggleAttribute("data-listening", true);
@@ -133,14 +134,14 @@ export function dictateScreen(feed, link) {
       draft.keepPart(recording, part, number);
     },
     took(sound) {
-      const [take, heard] = [recording ?? draft.beginTake(), listening];
-      recording = listening = undefined;
-      if (heard?.live.seconds < (performance.now() - started) / 1000 - MOST_MISSED_S) heard.live.close();
+      const [take, stream] = [recording ?? draft.beginTake(), streaming];
+      recording = streaming = undefined;
+      if (stream?.live.seconds < (performance.now() - started) / 1000 - MOST_MISSED_S) stream.live.close();
       partial.toggleAttribute("data-listening", false);
       text.style.height = "";
       interrupted.hidden = true;
       draft.endTake(take, sound);
-      transcribe(take.id, heard);
+      transcribe(take.id, stream);
     },
   });
 
@@ -154,7 +155,7 @@ export function dictateScreen(feed, link) {
 
   /** Writes a take down as its sound comes, from where it has got to. Its words wait for `earlier` takes'.
    * `rest` answers with the place in the take up to which it wrote, and throws if it could not finish. */
-  function listen(id, rate, earlier) {
+  function startStream(id, rate, earlier) {
     const startS = draft.writtenS(id);
     let [writing, doneS] = [earlier, startS];
     const live = new LiveText(feed, rate, {
@@ -183,15 +184,15 @@ export function dictateScreen(feed, link) {
     return { live, rest };
   }
 
-  /** `heard` is what `listen` gave while the take was spoken. What that leaves is taken from the recording. */
-  function transcribe(id, heard) {
+  /** `stream` is what `startStream` gave while the take was spoken. What that leaves is taken from the recording. */
+  function transcribe(id, stream) {
     const controller = new AbortController();
     const options = { signal: controller.signal };
     requests.set(id, controller);
     failures.delete(id);
     news.clear();
     draw();
-    controller.signal.onabort = () => fail("You cancelled it.");
+    controller.signal.onabort = () => fail(cancellation().message);
     function fail(reason) {
       if (requests.get(id) !== controller) return;
       requests.delete(id);
@@ -199,7 +200,7 @@ export function dictateScreen(feed, link) {
       draw();
       say(`Not written down yet. Your take is still here. ${reason}`);
     }
-    const finishing = heard?.rest(controller.signal).catch(() => {});
+    const finishing = stream?.rest(controller.signal).catch(() => {});
     async function recorded() {
       const { model, language } = await feed.refresh(options);
       const [sound, fromS] = [await draft.sound(id), draft.writtenS(id)];
@@ -210,7 +211,7 @@ export function dictateScreen(feed, link) {
       }
       const { samples, rate } = await samplesOf(sound, fromS);
       controller.signal.throwIfAborted();
-      const { live, rest } = listen(id, rate, Promise.resolve());
+      const { live, rest } = startStream(id, rate, Promise.resolve());
       live.add(samples);
       return write(id, "", [], await rest(controller.signal));
     }
@@ -229,7 +230,7 @@ export function dictateScreen(feed, link) {
 
   function waitingTake({ id, number }) {
     const about = `take ${number}`;
-    const standing = readable("p");
+    const status = readable("p");
     const main = button("Cancel", () => (requests.has(id) ? requests.get(id).abort() : transcribe(id)));
     const part = () => (draft.writtenS(id) ? `The end of ${about}` : `Take ${number}`);
     const discard = async () => {
@@ -246,11 +247,10 @@ export function dictateScreen(feed, link) {
       listenButton(() => draft.sound(id), about),
       button("Discard", discard, null, about),
     );
-    const element = h("li", { class: "notice" }, standing, controls);
+    const element = h("li", { class: "notice" }, status, controls);
     element.update = () => {
-      main.textContent = requests.has(id) ? "Cancel" : "Write it down";
-      main.setAttribute("aria-label", `${main.textContent}: ${about}`);
-      standing.textContent = requests.has(id)
+      setLabel(main, requests.has(id) ? "Cancel" : "Write it down", about);
+      status.textContent = requests.has(id)
         ? `Writing down ${about}…`
         : `${part()} is not written down yet, and is still here. ${failures.get(id) ?? ""}`;
     };
@@ -261,7 +261,7 @@ export function dictateScreen(feed, link) {
     let take;
     const about = `take ${number}`;
     const words = h("textarea", { rows: 2, dir: "auto", lang: feed.state.language });
-    const standing = aside();
+    const status = aside();
     useOwnHistory(words);
     words.addEventListener("input", () => {
       draft.correct(take, words.value, words.selectionEnd);
@@ -285,15 +285,15 @@ export function dictateScreen(feed, link) {
       listenButton(() => draft.sound(id), about),
       button("Save correction", save, null, about),
     );
-    const element = h("li", {}, field(`What you said in ${about}`, words), controls, standing);
+    const element = h("li", {}, field(`What you said in ${about}`, words), controls, status);
     element.update = (current) => {
       take = current;
       setValue(words, take.words);
       if (take.saved)
-        standing.textContent =
+        status.textContent =
           take.saved === take.words.trim() ? SAVED[take.use] : "Changed since it was saved.";
       else
-        standing.textContent = take.heard ? "" : "No words were heard. If you did speak, type what you said.";
+        status.textContent = take.heard ? "" : "No words were heard. If you did speak, type what you said.";
     };
     return element;
   }
@@ -348,7 +348,7 @@ export function dictateScreen(feed, link) {
   });
   draw();
   toCursor();
-  const writing = card(
+  const editor = card(
     field("Your text", text),
     partial,
     recorder.element,
@@ -360,11 +360,11 @@ export function dictateScreen(feed, link) {
     unstored,
   );
   return {
-    element: h("div", {}, heading("Dictate"), model, writing, corrections, pauseCard(feed)),
+    element: h("div", {}, heading("Dictate"), model, editor, corrections, pauseCard(feed)),
     forget: () => draft.forget(),
     close() {
       draft.close();
-      listening?.live.close();
+      streaming?.live.close();
       for (const controller of requests.values()) controller.abort();
     },
   };

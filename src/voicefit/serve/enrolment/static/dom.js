@@ -13,6 +13,7 @@ export const card = (...children) => h("div", { class: "card" }, ...children);
 export const row = (...children) => h("div", { class: "row" }, ...children);
 export const heading = (text, tag = "h1") => h(tag, { tabindex: -1 }, text);
 export const aside = (...children) => h("p", { class: "aside" }, ...children);
+export const badge = (text, kind = "") => h("span", { class: `badge ${kind}` }, text);
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 
 /** Controls that scanning passes as one, until the switch is pressed on them. */
@@ -96,6 +97,14 @@ export function duration(seconds) {
     : count(Math.round(seconds / 6) / 10, "minute");
 }
 
+export const amountOf = (recordings, seconds) => `${count(recordings, "recording")}, ${duration(seconds)}`;
+
+/** Sets a progress bar to how far a person has come through their sentences. */
+export function showRecorded(bar, { recordings, prompts_left: left, sentences_missing: missing }) {
+  bar.max = Math.max(1, recordings + Math.max(left, missing));
+  bar.value = recordings;
+}
+
 export async function copyText(text) {
   try {
     await navigator.clipboard.writeText(text);
@@ -151,9 +160,15 @@ async function run(control, action) {
   }
 }
 
+/** `about` tells a screen reader which of several like buttons this is. */
+export function setLabel(control, label, about) {
+  control.textContent = label;
+  if (about) control.setAttribute("aria-label", `${label}: ${about}`);
+}
+
 export function button(label, action, kind, about) {
-  const element = h("button", { type: "button", class: kind }, label);
-  if (about) element.setAttribute("aria-label", `${label}: ${about}`);
+  const element = h("button", { type: "button", class: kind });
+  setLabel(element, label, about);
   element.addEventListener("click", () => run(element, action));
   return element;
 }

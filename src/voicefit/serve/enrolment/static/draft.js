@@ -16,6 +16,7 @@ import {
   typing,
   wordsOf,
 } from "./edits.js";
+import { local } from "./storage.js";
 
 const PREFIX = "voicefit-draft:";
 const MOST_EDITS = 10000;
@@ -48,26 +49,18 @@ const dropSound = (id) =>
     () => {},
   );
 
-function stored(key) {
-  try {
-    return JSON.parse(localStorage.getItem(key));
-  } catch {
-    return null; // the browser allows no storage, which the draft says when it fails to write
-  }
-}
-
 /** Every stored draft, as { key, name, link, since, text, takes }. */
 export function storedDrafts() {
   try {
     const keys = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX));
-    return keys.map((key) => ({ takes: [], ...stored(key), key }));
+    return keys.map((key) => ({ takes: [], ...local.get(key), key }));
   } catch {
     return [];
   }
 }
 
-export function forgetDrafts(isDoomed) {
-  for (const { key, takes } of storedDrafts().filter(isDoomed)) {
+export function forgetDrafts(matches) {
+  for (const { key, takes } of storedDrafts().filter(matches)) {
     localStorage.removeItem(key);
     for (const { id } of takes) dropSound(id);
   }
@@ -82,7 +75,8 @@ export class Draft {
   #sounds = new Map();
   #closed = false;
 
-  /** `link` marks the link that it was made with, or is null for the operator. `since` tells namesakes apart. */
+  /** `link` is the id of the link that it was made with, or is null for the operator.
+   * `since`, the time of consent, tells apart two people who have had the same name. */
   constructor({ name, link, since }, changed) {
     this.#key = `${PREFIX}${link ? "link" : "operator"}:${name}`;
     this.#owner = { name, link, since };
@@ -261,11 +255,7 @@ export class Draft {
     if (this.#closed) return false;
     this.#read();
     const answer = change(this.state);
-    try {
-      localStorage.setItem(this.#key, JSON.stringify(this.state));
-    } catch {
-      this.#lostStorage();
-    }
+    if (!local.set(this.#key, this.state)) this.#lostStorage();
     this.#changed();
     return answer;
   }
@@ -277,7 +267,7 @@ export class Draft {
   }
 
   #read() {
-    if (!this.unstored) this.state = stored(this.#key) ?? this.#empty();
+    if (!this.unstored) this.state = local.get(this.#key) ?? this.#empty();
   }
 
   #empty() {

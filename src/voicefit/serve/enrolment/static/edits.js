@@ -3,9 +3,11 @@
 // A piece is { text, marks }: two strings of one length, in which each mark names a take, or is TYPED.
 // An edit is { at, removed, inserted }, with two pieces, so swapping those undoes it.
 
-export const TYPED = " ";
-const SENTENCE = /[^.!?…。！？\n]*(?:[.!?…。！？]+["'”’)]*|\n|$)/gu;
-const ENDS_SENTENCE = /(?:[.!?…。！？]["'”’)]*|\n)\s*$/u;
+const TYPED = " ";
+const [STOPS, CLOSERS] = [".!?…。！？", `"'”’)`];
+const SENTENCE = new RegExp(`[^${STOPS}\\n]*(?:[${STOPS}]+[${CLOSERS}]*|\\n|$)`, "gu");
+const ENDS_SENTENCE = new RegExp(`(?:[${STOPS}][${CLOSERS}]*|\\n)\\s*$`, "u");
+const [HAS_STOP, LEADING_STOPS] = [new RegExp(`[${STOPS}]`, "u"), new RegExp(`^[${STOPS}]*`, "u")];
 const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}。、！？]/u;
 const MOST_COMPARISONS = 4e6;
 
@@ -116,9 +118,9 @@ function carriedOver(removed, text) {
  */
 export function typing(whole, text, caret, open) {
   const change = difference(whole.text, text, caret);
-  if (/[.!?…。！？]/u.test(change.text)) {
+  if (HAS_STOP.test(change.text)) {
     // The full stop that seems to stay may now be that of an added sentence.
-    const [stop] = whole.text.slice(change.at + change.length).match(/^[.!?…。！？]*/u);
+    const [stop] = whole.text.slice(change.at + change.length).match(LEADING_STOPS);
     [change.length, change.text] = [change.length + stop.length, change.text + stop];
   }
   const { at, length } = change;

@@ -3,7 +3,7 @@
 // Sound is held until its words have come. So after a dropped connection the rest is sent again, and no word
 // is lost or comes twice.
 
-import { OUT_OF_REACH, Refusal } from "./api.js";
+import { cancellation, OUT_OF_REACH, Refusal } from "./api.js";
 
 const PARTIAL = "voicefit.partial";
 const COMPLETED = "conversation.item.input_audio_transcription.completed";
@@ -62,7 +62,7 @@ export class LiveText {
     clearTimeout(this.#retry);
     this.#socket?.close();
     this.#socket = undefined;
-    this.#ending?.reject(new Refusal("You cancelled it.", 0, "cancelled"));
+    this.#ending?.reject(cancellation());
   }
 
   #flush() {

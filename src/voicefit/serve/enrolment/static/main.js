@@ -17,19 +17,20 @@ import {
 } from "./dom.js";
 import { forgetDrafts, storedDrafts } from "./draft.js";
 import { typeInto } from "./keyboard.js";
-import { keyScreen, peopleScreen, tab } from "./operator.js";
+import { keyScreen, peopleScreen } from "./operator.js";
 import { visit } from "./person.js";
 import { silence } from "./player.js";
 import { closeMicrophone } from "./recorder.js";
-import { listen, onField } from "./switch.js";
+import { session } from "./storage.js";
+import { handlePresses } from "./switch.js";
 
 const PEOPLE_POLL_MS = 3000;
-const LINK_MARK = 12; // characters of a token: enough to tell links apart, and too few to use one
+const LINK_ID_LENGTH = 12; // characters of a token: enough to tell links apart, and too few to use one
 const DEAD_LINK =
   "It was replaced by a newer one, or the person was deleted. Ask whoever set this up. Nothing that you dictated is left in this browser.";
 
 const [nav, main] = ["nav", "main"].map((tag) => document.querySelector(tag));
-const operatorBar = document.getElementById("operator");
+const [operatorBar, who] = ["operator", "who"].map((id) => document.getElementById(id));
 let token = location.hash.slice(1);
 let call; // with the key or token that works
 let people; // for the operator: { feed, element }
@@ -52,6 +53,7 @@ function show(element, hasNav = false) {
 }
 
 const message = (title, text, ...more) => h("div", {}, heading(title), card(h("p", {}, text), ...more));
+const linkId = () => token.slice(-LINK_ID_LENGTH);
 const asked = (name) => new URLSearchParams(location.search).get(name);
 
 function setAddress(method, place) {
@@ -69,13 +71,12 @@ function go(name) {
 function showPerson() {
   const screen = person.select(asked("tab"));
   setAddress("replaceState", { person: people && person.name, tab: screen.tab });
-  document.getElementById("who").textContent = person.name;
+  who.textContent = person.name;
   if (!person.nav.isConnected) nav.replaceChildren(person.nav);
   if (screen.element.isConnected) screen.element.querySelector("h1").focus();
   else show(screen.element, screen.hasNav);
   screen.shown?.();
   person.feed.start();
-  person.feed.poll();
 }
 
 function leavePerson() {
@@ -83,13 +84,13 @@ function leavePerson() {
   person = undefined;
   forgetUnsaved();
   nav.replaceChildren();
-  document.getElementById("who").textContent = "";
+  who.textContent = "";
 }
 
 async function openPerson(name, ended) {
   const opened = await visit(call, name, {
     token: token || null,
-    link: token.slice(-LINK_MARK) || null,
+    linkId: linkId() || null,
     people: people?.feed,
     go,
     ended,
@@ -99,7 +100,7 @@ async function openPerson(name, ended) {
 }
 
 function linkEnded(deleted) {
-  forgetDrafts((draft) => draft.link === token.slice(-LINK_MARK) || (deleted && draft.name === person?.name));
+  forgetDrafts((draft) => draft.link === linkId() || (deleted && draft.name === person?.name));
   leavePerson();
   call = undefined;
   if (!deleted) return show(message("This link no longer works", DEAD_LINK));
@@ -136,18 +137,17 @@ async function route() {
     return showPerson();
   }
   person?.feed.stop();
-  document.getElementById("who").textContent = "";
+  who.textContent = "";
   show(people.element);
   people.feed.start();
-  people.feed.poll();
 }
 
 function signOut(notice) {
   leavePerson();
   people?.feed.stop();
   people = call = undefined;
-  tab.set("key", null);
-  tab.set("links", []);
+  session.set("key", null);
+  session.set("links", []);
   forgetDrafts((draft) => !draft.link);
   setAddress("replaceState", {});
   show(keyScreen(enter, notice));
@@ -157,7 +157,7 @@ const keyEnded = () => signOut("The key no longer works. It may have been replac
 
 async function askToSignOut() {
   const losses = [
-    tab.get("links")?.length && "the links that are still shown",
+    session.get("links")?.length && "the links that are still shown",
     storedDrafts().some((draft) => !draft.link && (draft.text || draft.takes.length)) &&
       "what was dictated with your key",
   ].filter(Boolean);
@@ -173,7 +173,7 @@ async function enter(secret) {
   token = listing.operator ? "" : secret;
   setAddress("replaceState", { person: listing.operator && asked("person"), tab: asked("tab") });
   if (listing.operator) {
-    tab.set("key", secret);
+    session.set("key", secret);
     people = { feed, element: peopleScreen(feed, openAsOperator) };
     return route();
   }
@@ -183,7 +183,7 @@ async function enter(secret) {
 }
 
 async function open() {
-  const secret = token || tab.get("key");
+  const secret = token || session.get("key");
   try {
     if (secret) await enter(secret);
     else show(keyScreen(enter));
@@ -202,8 +202,7 @@ operatorBar.append(
   button("People", () => openAsOperator(null)),
   button("Sign out", askToSignOut),
 );
-listen();
-onField((field) => typeInto(field, prompts));
+handlePresses((field) => typeInto(field, prompts));
 addEventListener("popstate", () => {
   if (location.hash.slice(1) !== token) location.reload();
   else if (people) route();

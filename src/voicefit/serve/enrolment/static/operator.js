@@ -1,7 +1,8 @@
 // For whoever runs the server: signing in, adding people, and following how each is getting on.
 
-import { pathOf } from "./api.js";
+import { ignoring, pathOf } from "./api.js";
 import {
+  amountOf,
   aside,
   button,
   card,
@@ -18,12 +19,14 @@ import {
   newsLine,
   row,
   say,
+  showRecorded,
   textInput,
 } from "./dom.js";
 import { forgetDrafts } from "./draft.js";
 import { pagedList } from "./list.js";
 import { holdingsOf } from "./personal.js";
-import { groupField, LANGUAGE_HINT } from "./setup.js";
+import { groupField, languageField } from "./setup.js";
+import { session } from "./storage.js";
 
 const STAGES = { preparing: "getting ready", learning: "learning", testing: "testing" };
 const ADOPTIONS = {
@@ -37,26 +40,6 @@ const ADOPTIONS = {
     `The profile of ${name} is damaged. Their recordings and voice models are kept. They get a new link, agree again, and add their words again.`,
     "Yes, repair",
   ],
-};
-
-/** What this tab remembers until it is closed or signed out: the key, and links that are not yet put away. */
-export const tab = {
-  memory: {},
-  get(name) {
-    try {
-      return JSON.parse(sessionStorage.getItem(`voicefit-${name}`));
-    } catch {
-      return this.memory[name]; // the browser allows no storage
-    }
-  },
-  set(name, value) {
-    this.memory[name] = value;
-    try {
-      sessionStorage.setItem(`voicefit-${name}`, JSON.stringify(value));
-    } catch {
-      // It lasts until a reload.
-    }
-  },
 };
 
 export function keyScreen(signIn, notice) {
@@ -81,7 +64,7 @@ function progressOf(person) {
   if (!person.consent) return "Has not started.";
   const last = person.last_recorded ? ` Last on ${dateOf(person.last_recorded)}.` : "";
   const missing = person.sentences_missing ? ` ${person.sentences_missing} more before training.` : "";
-  return `${count(person.recordings, "recording")}, ${duration(person.duration_s)}.${last}${missing}`;
+  return `${amountOf(person.recordings, person.duration_s)}.${last}${missing}`;
 }
 
 function modelOf({ training, version, versions, import: importing }) {
@@ -113,9 +96,9 @@ function troubleOf({ error, failure, training, prompts }) {
 
 /** A link is shown only once, so it stays, through a reload too, until the operator puts it away. */
 function linkCards(afterHiding) {
-  const links = () => tab.get("links") ?? [];
+  const links = () => session.get("links") ?? [];
   function keep(kept) {
-    tab.set("links", kept);
+    session.set("links", kept);
     list.show(kept, true);
   }
   const drop = (name) => keep(links().filter((each) => each.name !== name));
@@ -201,10 +184,7 @@ export function peopleScreen(feed, open) {
       find(name) &&
       `${name} has ${holdingsOf(find(name))}. All will be deleted, with their words. This cannot be undone.`;
     if (!loss || !(await confirmed("Delete this person?", loss, "Yes, delete everything"))) return;
-    const request = () =>
-      feed.call("DELETE", pathOf(name)).catch((error) => {
-        if (error.code !== "speaker_not_found") throw error;
-      });
+    const request = () => feed.call("DELETE", pathOf(name)).catch(ignoring("speaker_not_found"));
     await feed.ensure(request, () => !find(name));
     await feed.poll();
     say(`${name} is deleted.`);
@@ -235,8 +215,7 @@ export function peopleScreen(feed, open) {
       progress.textContent = error ? `${count(recordings, "recording")}.` : progressOf(person);
       model.textContent = error ? "" : modelOf(person);
       bar.hidden = Boolean(error) || !recordings;
-      if (!error) bar.max = Math.max(1, recordings + Math.max(person.prompts_left, person.sentences_missing));
-      bar.value = recordings;
+      if (!error) showRecorded(bar, person);
       trouble.textContent = troubleOf(person);
       trouble.hidden = !trouble.textContent;
       trouble.className = error || person.failure ? "problem" : "notice";
@@ -246,27 +225,17 @@ export function peopleScreen(feed, open) {
   const list = pagedList(render, { size: 10, key: ({ name }) => name });
 
   const name = textInput({ required: true });
-  const language = textInput({ value: feed.state.language });
+  const language = languageField(feed.state.language);
   const startFrom = groupField(feed);
   async function add() {
-    const fields = {
-      name: name.value.trim(),
-      language: language.value.trim() || "auto",
-      start_from: startFrom.value(),
-    };
+    const fields = { name: name.value.trim(), language: language.value(), start_from: startFrom.value() };
     const person = await enrol(fields);
     if (!person) return;
     adding.reset(); // nothing carries over to the next person
     startFrom.set(null);
     await showLink(person);
   }
-  const adding = form(
-    "Add and make a link",
-    add,
-    field("Name", name),
-    field("Language", language, LANGUAGE_HINT),
-    startFrom.element,
-  );
+  const adding = form("Add and make a link", add, field("Name", name), language.element, startFrom.element);
 
   feed.watch(({ data }) => {
     title.textContent = data.length ? `Enrolled: ${data.length}` : "Nobody is enrolled yet";

@@ -14,9 +14,9 @@ const BUSY_POLL_MS = 2000;
 const IDLE_POLL_MS = 5000;
 const BEFORE_CONSENT = ["Settings", "Set-up"];
 
-/** `token` is theirs and `link` marks it, or else `people` is the operator's feed of the list.
+/** `token` is theirs and `linkId` is its last characters, or else `people` is the operator's feed of the list.
  * `go(tab)` changes the screen, and `ended(deleted)` is called when the link dies or the person is gone. */
-export async function visit(call, name, { token, link, people, go, ended }) {
+export async function visit(call, name, { token, linkId, people, go, ended }) {
   let deleting = null;
   const everyMs = (person) =>
     person.training || person.import?.stage === "adding" ? BUSY_POLL_MS : IDLE_POLL_MS;
@@ -45,12 +45,12 @@ export async function visit(call, name, { token, link, people, go, ended }) {
 
   // Each screen is built once, so a take or a text that is not saved yet outlasts a visit to another.
   const built = {};
-  const screen = (tab) => (built[tab] ??= tab in builders ? builders[tab]() : consentScreen(feed, !link));
+  const screen = (tab) => (built[tab] ??= tab in builders ? builders[tab]() : consentScreen(feed, !token));
   const builders = {
     Read: () => recordScreen(feed, go),
     Recordings: () => recordingsScreen(feed, (take) => screen("Read").redo(take)),
     Training: () => trainScreen(feed, go),
-    Dictate: () => dictateScreen(feed, link),
+    Dictate: () => dictateScreen(feed, linkId),
     Words: () => wordsScreen(feed),
     Apps: () => appsScreen(feed, token),
     "My data": () => dataScreen(feed, { erase, forgetDictation: () => screen("Dictate").forget() }),

@@ -225,7 +225,7 @@ export function settingsScreen() {
       card(
         h("h2", {}, "One switch"),
         readable("p", {}, scanning),
-        h("p", { class: "aside" }, "With two switches, leave it off, and set them to Tab and Enter."),
+        aside("With two switches, leave it off, and set them to Tab and Enter."),
         stepper(
           "scanMs",
           [500, 750, 1000, 1500, 2000, 3000, 4000, 6000, 10000, 20000],

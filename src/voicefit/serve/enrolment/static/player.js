@@ -1,6 +1,6 @@
 // Everything that makes a sound: recordings, and text read aloud. One plays at a time.
 
-import { button } from "./dom.js";
+import { button, setLabel } from "./dom.js";
 
 const player = new Audio();
 let stopCurrent;
@@ -11,10 +11,6 @@ export function silence() {
 
 /** A button that starts a sound, and stops it when pressed again. `start(ended)` answers with how to stop it. */
 function soundButton(label, stopLabel, about, start) {
-  const name = (text) => {
-    control.textContent = text;
-    if (about) control.setAttribute("aria-label", `${text}: ${about}`);
-  };
   const control = button(label, toggle, null, about);
   let stop;
   function ended() {
@@ -22,13 +18,13 @@ function soundButton(label, stopLabel, about, start) {
     const stopping = stop;
     stop = undefined;
     stopping?.();
-    name(label);
+    setLabel(control, label, about);
   }
   async function toggle() {
     if (stop) return ended();
     stop = await start(ended);
     stopCurrent = ended;
-    name(stopLabel);
+    setLabel(control, stopLabel, about);
   }
   return control;
 }

@@ -2,12 +2,11 @@
 
 import { upload } from "./api.js";
 import {
+  amountOf,
   aside,
   button,
   card,
   confirmed,
-  count,
-  duration,
   field,
   group,
   h,
@@ -17,6 +16,7 @@ import {
   row,
   say,
   showProblem,
+  showRecorded,
   speechOf,
 } from "./dom.js";
 import { listenButton } from "./player.js";
@@ -196,9 +196,8 @@ export function recordScreen(feed, go) {
     const outlook = missing
       ? `${missing} more before you can train.`
       : "You can train now, though more helps a lot.";
-    amount.textContent = `${count(person.recordings, "recording")}, ${duration(person.duration_s)} so far. ${outlook}`;
-    bar.max = Math.max(1, person.recordings + Math.max(missing, person.prompts_left));
-    bar.value = person.recordings;
+    amount.textContent = `${amountOf(person.recordings, person.duration_s)} so far. ${outlook}`;
+    showRecorded(bar, person);
     // The sentence must not change under someone who is reading it, or whose take of it is unsaved.
     const pinned = attempt?.failed ? attempt.canRetry : attempt?.sound || recorder.isBusy();
     const text = (pinned ? attempt?.fields.text : null) ?? redoing?.text ?? person.prompt;

@@ -4,7 +4,7 @@ import { button, h, keepUnsaved, row, showProblem } from "./dom.js";
 import { silence } from "./player.js";
 
 // A browser's noise filters take unusual voices for noise.
-const AS_IT_SOUNDS = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+const NO_FILTERS = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
 const BITS_PER_S = 64000;
 const PART_MS = 500; // at most this much of a take is lost with the page
 const QUIETEST_DB = 60;
@@ -25,7 +25,7 @@ async function openMicrophone() {
       "Browsers allow a microphone only on the server's own computer, or at an https:// address.",
     );
   }
-  const stream = await navigator.mediaDevices.getUserMedia({ audio: AS_IT_SOUNDS }).catch((error) => {
+  const stream = await navigator.mediaDevices.getUserMedia({ audio: NO_FILTERS }).catch((error) => {
     throw new Error(
       TROUBLES[error.name] ?? "The microphone could not be started. Another program may be using it.",
     );

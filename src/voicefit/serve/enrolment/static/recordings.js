@@ -1,6 +1,7 @@
 // A person's recordings, in the table. While it is open, those not yet compared with their text are checked.
 
-import { aside, button, card, confirmed, count, duration, h, heading, say, showProblem } from "./dom.js";
+import { ignoring } from "./api.js";
+import { amountOf, aside, button, card, confirmed, count, h, heading, say, showProblem } from "./dom.js";
 import { recordingsTable } from "./table.js";
 
 export const restartWarning = ({ training }) =>
@@ -33,9 +34,7 @@ export function recordingsScreen(feed, redo) {
     table.show((takes = all));
     listed.hidden = !takes.length;
     const seconds = takes.reduce((sum, take) => sum + take.duration_s, 0);
-    amount.textContent = takes.length
-      ? `${count(takes.length, "recording")}, ${duration(seconds)} in all.`
-      : "Nothing is recorded yet.";
+    amount.textContent = takes.length ? `${amountOf(takes.length, seconds)} in all.` : "Nothing is recorded yet.";
   }
 
   function merge(changed) {
@@ -73,10 +72,7 @@ export function recordingsScreen(feed, redo) {
       !(await confirmed("Delete this recording?", `“${text}”${restartWarning(feed.state)}`, "Yes, delete it"))
     )
       return;
-    const request = () =>
-      feed.request("DELETE", `/recordings/${id}`).catch((error) => {
-        if (error.code !== "recording_not_found") throw error;
-      });
+    const request = () => feed.request("DELETE", `/recordings/${id}`).catch(ignoring("recording_not_found"));
     await feed.ensure(request, () => load().then(() => !takes.some((take) => take.id === id)));
     show(takes.filter((take) => take.id !== id));
     say("Deleted.");

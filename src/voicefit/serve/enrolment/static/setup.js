@@ -18,9 +18,13 @@ import {
 } from "./dom.js";
 import { pagedList } from "./list.js";
 
-export const LANGUAGE_HINT =
-  "A name or a code, such as Dutch or nl. If it is left empty, training detects it.";
 const PART_BYTES = 4 * 2 ** 20;
+
+export function languageField(value) {
+  const input = textInput({ value });
+  const hint = "A name or a code, such as Dutch or nl. If it is left empty, training detects it.";
+  return { element: field("Language", input, hint), input, value: () => input.value.trim() || "auto" };
+}
 
 /** The choice of a group's adapter, among those that `people`, the feed of the list, names. */
 export function groupField(people) {
@@ -45,27 +49,27 @@ function pick(input) {
 }
 
 function modelCard(feed, people) {
-  const language = textInput({ value: feed.state.language });
+  const language = languageField(feed.state.language);
   const startFrom = groupField(people);
   const news = newsLine();
   startFrom.set(feed.state.start_from);
-  language.addEventListener("input", news.clear);
+  language.input.addEventListener("input", news.clear);
   async function save() {
-    const changes = { language: language.value.trim() || "auto" };
+    const changes = { language: language.value() };
     if (startFrom.value() !== feed.state.start_from) changes.start_from = startFrom.value();
-    language.value = (await feed.change("PATCH", "", changes)).language ?? "";
+    language.input.value = (await feed.change("PATCH", "", changes)).language ?? "";
     news.tell("Saved. The next training uses it.");
   }
   const groups = aside(
     "To start from a group's adapter, add it with voicefit adapters add, under the group's name.",
   );
   people.watch((list) => (groups.hidden = list.groups.length > 0));
-  const fields = form("Save", save, field("Language", language, LANGUAGE_HINT), startFrom.element, groups);
+  const fields = form("Save", save, language.element, startFrom.element, groups);
   return card(h("h2", {}, "Language and model"), fields, news.element);
 }
 
 function promptsCard(feed) {
-  const standing = aside();
+  const status = aside();
   const typed = h("textarea", { rows: 5, dir: "auto", id: "sentences" });
   const file = h("input", { type: "file", accept: ".txt,text/plain", hidden: true });
   const news = newsLine();
@@ -76,6 +80,7 @@ function promptsCard(feed) {
     if (typed.value === shown) typed.value = text; // unless it has been edited
     shown = text;
   }
+  const reload = () => load().catch((error) => news.tell(error.message));
   async function keep(method, list) {
     const { prompts } = await feed.change(method, "/prompts", list);
     shown = typed.value;
@@ -96,10 +101,10 @@ function promptsCard(feed) {
   const reset = button("Use the server's sentences", async () => (await mayReplace()) && keep("DELETE"));
   let language = feed.state.language;
   feed.watch((person) => {
-    standing.textContent = person.prompts
+    status.textContent = person.prompts
       ? `${count(person.prompts, "sentence")}, of which ${person.prompts_left} are still to read. Changing them loses no recording.`
       : "The server has no sentences in this language. Add some, or this person must type each one.";
-    if (language !== person.language) load().catch((error) => news.tell(error.message));
+    if (language !== person.language) reload();
     language = person.language;
   });
   const editing = form(
@@ -109,18 +114,20 @@ function promptsCard(feed) {
   );
   const element = card(
     h("h2", {}, "Sentences to read"),
-    standing,
+    status,
     editing,
     row(fromFile, reset),
     file,
     news.element,
   );
-  return { element, shown: () => load().catch((error) => news.tell(error.message)) };
+  return { element, shown: reload };
 }
 
-function importReport({ stage, total, added, already, skipped, error }) {
-  const done = added + already + skipped;
-  if (stage === "adding") return `Importing: ${done} of ${total}. You can leave this page.`;
+const doneOf = ({ added, already, skipped }) => added + already + skipped;
+
+function importReport(job) {
+  const { stage, total, added, already, skipped, error } = job;
+  if (stage === "adding") return `Importing: ${doneOf(job)} of ${total}. You can leave this page.`;
   const facts = [`Imported ${count(added, "recording")}.`];
   if (already) facts.push(`${already} had been imported before.`);
   if (skipped) facts.push(`${skipped} could not be used.`);
@@ -200,7 +207,7 @@ function importCard(feed) {
     stop.hidden = bar.hidden && again.hidden;
     start.hidden = isAdding;
     reasons.show(job?.reasons ?? []);
-    if (isAdding) bar.value = (job.added + job.already + job.skipped) / (job.total || 1);
+    if (isAdding) bar.value = doneOf(job) / (job.total || 1);
     const lost =
       reported?.startsWith("Importing") && !job && "The import ended early. Importing again adds the rest.";
     const report = isAdding || job?.stage === "done" ? importReport(job) : lost || undefined;

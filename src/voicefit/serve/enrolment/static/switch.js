@@ -1,6 +1,7 @@
 // How presses reach the page: a guard against repeats, and scanning for one switch.
 
 import { say } from "./dom.js";
+import { local } from "./storage.js";
 
 const STORED = "voicefit-access";
 const STOPS = "button:enabled, a[href], input, textarea, [data-stop], [data-group]";
@@ -9,23 +10,14 @@ const LETTERS_PER_TURN = 16; // about 80 words a minute at the usual pace
 export const settings = { scanning: false, scanMs: 2000, restMs: 600 };
 
 let timer;
-let editField = () => {};
+let editField;
 
 export function configure(changes) {
   Object.assign(settings, changes);
-  try {
-    localStorage.setItem(STORED, JSON.stringify(settings));
-  } catch {
-    // Private browsing: the settings last until the page is closed.
-  }
+  local.set(STORED, settings);
   document.body.classList.toggle("scanning", settings.scanning);
   document.getElementById("scanning").setAttribute("aria-pressed", settings.scanning);
   wait();
-}
-
-/** What a switch does on a text field. */
-export function onField(edit) {
-  editField = edit;
 }
 
 /** A tremor often turns one press into several, so the page rests for a moment after each. */
@@ -106,7 +98,9 @@ function typeAhead(event) {
     [...document.querySelector("main").querySelectorAll(FIELDS)].find(isShown)?.focus();
 }
 
-export function listen() {
+/** `onField(field)` is what a switch does on a text field. */
+export function handlePresses(onField) {
+  editField = onField;
   const isSwitch = (event) => event.key === "Enter" || event.key === " ";
   const capture = (type, handler) => addEventListener(type, handler, true);
   capture("keydown", (event) => {
@@ -133,11 +127,5 @@ export function listen() {
   });
   capture("focusin", () => wait(document.body.dataset.resting ? settings.restMs : 0));
   document.getElementById("scanning").addEventListener("click", () => setScanning(!settings.scanning));
-  let stored = {};
-  try {
-    stored = JSON.parse(localStorage.getItem(STORED));
-  } catch {
-    // Nothing usable is stored, so the defaults hold.
-  }
-  configure(stored);
+  configure(local.get(STORED));
 }

@@ -5,6 +5,7 @@
 
 import {
   aside,
+  badge,
   button,
   choice,
   count,
@@ -40,7 +41,7 @@ const folded = (text) =>
  * With `open(row)`, the caller has a place of its own for correcting. `orders` are comparisons, by their names. */
 export function recordingsTable(options) {
   const { language, sound, correct, open, actions = () => [], notes = () => [] } = options;
-  const { orders = ORDERS, hasDates = true, size = 10 } = options;
+  const { orders = ORDERS, hasDates = true } = options;
   let shown = [];
   let rows = [];
   let ranks = new Map();
@@ -84,8 +85,8 @@ export function recordingsTable(options) {
       {},
       speech("p", language(recording), { class: "said" }, text),
       ...notes(recording),
-      queried && h("p", {}, h("span", { class: "tag wary" }, "May not match")),
-      confirmed && h("p", {}, h("span", { class: "tag" }, "Checked")),
+      queried && h("p", {}, badge("May not match", "wary")),
+      confirmed && h("p", {}, badge("Checked")),
       mismatch > 0 &&
         !confirmed &&
         aside("Heard: ", heard ? speech("bdi", language(recording), {}, heard) : "no words"),
@@ -101,7 +102,7 @@ export function recordingsTable(options) {
   const columns = ["Text", "Length", ...(hasDates ? ["Date"] : []), "Actions"];
   const titles = columns.map((title) => h("th", { scope: "col" }, title));
   const frame = h("table", { "aria-label": "Recordings" }, h("thead", {}, h("tr", {}, ...titles)), body);
-  const list = pagedList(render, { size, key: ({ id }) => id, body, frame });
+  const list = pagedList(render, { size: 10, key: ({ id }) => id, body, frame });
   const search = textInput();
   const found = h("p", { class: "aside", "aria-live": "polite" });
   const order = choice("Order", () => draw(true));

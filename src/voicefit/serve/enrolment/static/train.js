@@ -1,19 +1,6 @@
 // Training, and what came of it.
 
-import {
-  aside,
-  button,
-  card,
-  confirmed,
-  count,
-  duration,
-  h,
-  heading,
-  readable,
-  row,
-  say,
-  speech,
-} from "./dom.js";
+import { amountOf, aside, button, card, confirmed, count, h, heading, readable, row, say, speech } from "./dom.js";
 import { pagedList } from "./list.js";
 import { unitOf, versionsCard } from "./versions.js";
 
@@ -35,23 +22,23 @@ function verdictOf({ comparison, error, version, kept_as: keptAs }, inUse) {
       "Your recordings are safe, and nothing has changed. Try again, or show this to the person who set this up:",
     ];
   const number = version ?? keptAs;
-  let standing = number ? `It is kept as version ${number}, which you can try below.` : "It was not kept.";
-  if (number && number === inUse) standing = `It is in use now, as version ${number}.`;
+  let fate = number ? `It is kept as version ${number}, which you can try below.` : "It was not kept.";
+  if (number && number === inUse) fate = `It is in use now, as version ${number}.`;
   if (!comparison)
     return [
       "Your new voice model is ready",
-      `It learnt from the test sentences too, so it is not tested. ${standing}`,
+      `It learnt from the test sentences too, so it is not tested. ${fate}`,
     ];
   if (comparison.verdict === "better")
-    return ["Your new voice model is better", `The gain is proven: it is too large to be luck. ${standing}`];
+    return ["Your new voice model is better", `The gain is proven: it is too large to be luck. ${fate}`];
   if (comparison.after < comparison.before)
     return [
       "Your new voice model made fewer mistakes",
-      `The gain is not proven: on so few sentences it could be luck. ${standing}`,
+      `The gain is not proven: on so few sentences it could be luck. ${fate}`,
     ];
   if (!comparison.before)
-    return ["There was nothing to improve", `Every test sentence was already understood. ${standing}`];
-  return ["The new voice model is not better", `${standing} ${ADVICE}`];
+    return ["There was nothing to improve", `Every test sentence was already understood. ${fate}`];
+  return ["The new voice model is not better", `${fate} ${ADVICE}`];
 }
 
 function heardWords({ words, errors }, metric, language) {
@@ -84,20 +71,16 @@ function comparisonView({ before, after, metric, against, sentences, tested }, l
   const earlier = against === "base" ? "the standard recogniser" : "the voice model that you were using";
   return [
     h("dl", { class: "scores" }, score("Before", before), score("After", after)),
-    h(
-      "p",
-      { class: "aside" },
-      `Measured on ${tested} of your recordings that were kept out of training. “Before” is ${earlier}.`,
-    ),
+    aside(`Measured on ${tested} of your recordings that were kept out of training. “Before” is ${earlier}.`),
     h("h2", {}, "What it heard"),
-    h("p", { class: "aside" }, "Mistakes are underlined. Dots stand for something missed."),
+    aside("Mistakes are underlined. Dots stand for something missed."),
     list.element,
   ];
 }
 
 function unusedView(unused, language) {
   const list = pagedList(({ text, reason }) =>
-    readable("li", {}, speech("p", language, { class: "said" }, text), h("p", { class: "aside" }, reason)),
+    readable("li", {}, speech("p", language, { class: "said" }, text), aside(reason)),
   );
   list.show(unused);
   return card(h("h2", {}, `${count(unused.length, "recording")} could not be used`), list.element);
@@ -108,7 +91,7 @@ function readinessOf({ sentences_missing: missing, nothing_new: nothingNew, reco
     return `Record ${count(missing, "more sentence")} first. Some are kept aside, to test whether training really helps.`;
   if (nothingNew)
     return "Nothing has changed since the last training. Record more sentences, then train again.";
-  return `You have ${count(recordings, "recording")}, ${duration(duration_s)} in all, with any corrections. A new voice model is put to use if it makes fewer mistakes, and you can always go back.`;
+  return `You have ${amountOf(recordings, duration_s)} in all, with any corrections. A new voice model is put to use if it makes fewer mistakes, and you can always go back.`;
 }
 
 function timeLeft({ stage, ahead, left_s: left }) {
@@ -120,7 +103,7 @@ function timeLeft({ stage, ahead, left_s: left }) {
 }
 
 export function trainScreen(feed, go) {
-  let shownAt, lastStage;
+  let drawn, lastStage;
 
   async function begin(body) {
     await feed.ensure(
@@ -205,8 +188,8 @@ export function trainScreen(feed, go) {
       drawRunning(training);
     } else {
       const shown = JSON.stringify([result, person.version]);
-      if (result && shown !== shownAt) drawResult(person);
-      shownAt = shown;
+      if (result && shown !== drawn) drawResult(person);
+      drawn = shown;
       if (hadFocus) title.focus();
     }
     lastStage = training?.stage;

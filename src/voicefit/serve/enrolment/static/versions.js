@@ -1,6 +1,6 @@
 // Every version of a person's voice model, any of which they can put to use.
 
-import { aside, button, card, count, dateOf, h, readable, row, say } from "./dom.js";
+import { aside, badge, button, card, count, dateOf, h, readable, row, say } from "./dom.js";
 import { pagedList } from "./list.js";
 
 export const unitOf = (metric) => `mistakes in 100 ${metric === "wer" ? "words" : "characters"}`;
@@ -25,7 +25,7 @@ function originOf({ version, created, group, recordings, scores }) {
 export function versionsCard(feed) {
   function render({ version }) {
     const name = nameOf(version);
-    const inUse = h("span", { class: "tag" }, "In use");
+    const inUse = badge("In use");
     const origin = aside();
     const text = readable("div", {}, h("p", {}, h("span", { class: "said" }, name), " ", inUse), origin);
     async function choose() {

@@ -2,17 +2,18 @@
 
 import { connect } from "/enrol/api.js";
 import { aside, card, count, h, heading, say, showProblem } from "/enrol/dom.js";
+import { session } from "/enrol/storage.js";
 import { recordingsTable } from "/enrol/table.js";
-import { about, desk } from "./desk.js";
+import { clipEditor, factsOf } from "./editor.js";
 
 const OLD_LINK = "This link is not the current one. Open the link that voicefit review shows in the terminal.";
 const main = document.querySelector("main");
 
 // The key stays out of the address bar and the history, and lasts as long as the tab.
-if (location.hash) sessionStorage.setItem("key", location.hash.slice(1));
+if (location.hash) session.set("review-key", location.hash.slice(1));
 history.replaceState(null, "", "/");
 addEventListener("hashchange", () => location.reload());
-const request = connect(sessionStorage.getItem("key") ?? "");
+const request = connect(session.get("review-key") ?? "");
 const call = (...parts) =>
   request(...parts).catch((error) => {
     throw error.status === 401 ? new Error(OLD_LINK) : error;
@@ -31,17 +32,17 @@ function reviewScreen(clips, sampled, verdictClips) {
   const rank = ({ id }) => sample.get(id) ?? sample.size;
   const confidence = ({ id }) => clips[id].confidence ?? (clips[id].text === null ? -1 : 2);
   const first = (state) => (a, b) => (b.state === state) - (a.state === state);
-  const byWork = (a, b) => first("unchecked")(a, b) || rank(a) - rank(b) || confidence(a) - confidence(b);
+  const byPriority = (a, b) => first("unchecked")(a, b) || rank(a) - rank(b) || confidence(a) - confidence(b);
   const inOrder = (order) => (a, b) => order(a, b) || a.id - b.id;
 
   const table = recordingsTable({
     language: ({ language }) => language,
-    sound: ({ id }) => (work.pause(), call("GET", `/rows/${id}/audio`)),
+    sound: ({ id }) => (editor.pause(), call("GET", `/rows/${id}/audio`)),
     open: ({ id }) => go(clips[id]),
-    notes: (clip) => [about(clip, clip.isSampled)],
+    notes: (clip) => [factsOf(clip, clip.isSampled)],
     hasDates: false,
     orders: {
-      "Next to check": inOrder(byWork),
+      "Next to check": inOrder(byPriority),
       "As in the corpus": inOrder(() => 0),
       Checked: inOrder(first("checked")),
       Dropped: inOrder(first("dropped")),
@@ -51,7 +52,7 @@ function reviewScreen(clips, sampled, verdictClips) {
   const lines = clips.map(listed);
 
   /** The first unchecked clip after `from` in the table's order. Skipped clips wait until no other is left.
-   * One of the test sample waits only for the rest of that, or the test would lack just its hardest clips. */
+   * One of the test sample waits only for the rest of that, or the test set would lack its hardest clips. */
   function after(from) {
     const shown = table.shown();
     const start = shown.findIndex(({ id }) => id === from?.id) + 1;
@@ -60,17 +61,17 @@ function reviewScreen(clips, sampled, verdictClips) {
     const isSampling = [...sample.keys()].some((id) => isOther(clips[id]) && !skipped.has(id));
     const waits = (clip) => skipped.has(clip.id) && (isSampling || !isSampled(clip));
     const among = (some) => some.find((clip) => isOther(clip) && !waits(clip)) ?? some.find(isOther);
-    return among(queue) ?? among(clips.toSorted(byWork));
+    return among(queue) ?? among(clips.toSorted(byPriority));
   }
 
   function go(clip, isBack = false) {
     if (current && current.id !== clip.id && !isBack) visited.push(current.id);
     current = clip;
     drawProgress();
-    work.show(clip, after(clip));
+    editor.show(clip, after(clip));
   }
 
-  const work = desk({
+  const editor = clipEditor({
     call,
     isSampled,
     async decide({ id }, state, text, onSaved) {
@@ -125,7 +126,7 @@ function reviewScreen(clips, sampled, verdictClips) {
   table.show(lines);
   main.replaceChildren(
     h("div", { class: "stage" }, title, advice, bar, tally),
-    work.element,
+    editor.element,
     card(heading("All clips", "h2"), table.element),
   );
   go(after() ?? clips[0]);

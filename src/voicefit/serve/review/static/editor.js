@@ -1,22 +1,20 @@
 // One clip at a time: its sound, its text, what each model heard, and the keys that decide on it.
 
-import { aside, button, clearProblem, field, h, keepUnsaved, row, showProblem, speech } from "/enrol/dom.js";
+import { aside, badge, button, clearProblem, field, h, keepUnsaved, row, showProblem, speech } from "/enrol/dom.js";
 import { silence } from "/enrol/player.js";
 
 const SILENCE = "<silence>";
 const SLOWER = 0.7;
-const STATES = { checked: ["Checked", ""], dropped: ["Dropped", "alarm"] };
-
-const tag = (text, kind) => h("span", { class: `tag ${kind}` }, text);
+const STATES = { checked: ["Checked"], dropped: ["Dropped", "alarm"] };
 
 /** What is known of a clip, on one line. */
-export const about = (clip, isSampled) =>
+export const factsOf = (clip, isSampled) =>
   h(
     "p",
-    { class: "about" },
-    clip.state in STATES && tag(...STATES[clip.state]),
-    isSampled && tag("Test sample", "plain"),
-    clip.is_draft && tag("Model-labelled", "wary"),
+    { class: "facts" },
+    clip.state in STATES && badge(...STATES[clip.state]),
+    isSampled && badge("Test sample", "plain"),
+    clip.is_draft && badge("Model-labelled", "wary"),
     clip.state === "unchecked" &&
       clip.confidence !== null &&
       h("span", {}, `Confidence ${Math.round(100 * clip.confidence)}%`),
@@ -25,7 +23,7 @@ export const about = (clip, isSampled) =>
   );
 
 /** `decide(clip, state, text, onSaved)` stores a decision. `skip` and `back` move to another clip. */
-export function desk({ call, decide, skip, back, isSampled }) {
+export function clipEditor({ call, decide, skip, back, isSampled }) {
   let clip;
   let ahead; // the next clip, fetched while this one is checked
   let isSaving = false;
@@ -92,7 +90,7 @@ export function desk({ call, decide, skip, back, isSampled }) {
   const sound = h("div", { class: "sound" }, audio, slower);
   const element = h(
     "section",
-    { class: "card desk", "aria-label": "The clip to check" },
+    { class: "card editor", "aria-label": "The clip to check" },
     facts,
     sound,
     field("What is said", text),
@@ -132,7 +130,7 @@ export function desk({ call, decide, skip, back, isSampled }) {
   async function show(shown, following) {
     clip = shown;
     clearProblem();
-    facts.replaceChildren(about(clip, isSampled(clip)));
+    facts.replaceChildren(factsOf(clip, isSampled(clip)));
     text.setAttribute("lang", clip.language ?? "");
     write(typed.get(clip.id) ?? stored());
     undo.hidden = clip.state === "unchecked";
