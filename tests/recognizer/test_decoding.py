@@ -16,7 +16,7 @@ from voicefit.recognizer import Segment, Transcript, decode_recording, decode_ut
 from voicefit.recognizer.pieces import decode_pieces
 from voicefit.recognizer.segments import segments_of
 from voicefit.recognizer.subtitles import render
-from voicefit.runs.hypotheses import Heard, describe_flags
+from voicefit.runs.hypotheses import Recognition, describe_flags
 
 OPTIONS = DecodeOptions("en")
 QUIET = np.zeros(16000, np.float32)
@@ -114,8 +114,8 @@ def test_a_piece_that_gives_no_text_leaves_a_trace(hear, samples, reason, text):
     transcript, span = heard(hear, samples), {"start": 0, "end": 3, "reason": reason, "text": text}
     assert transcript.to_json()["dropped"] == [span]
     assert transcript.warnings() == ["no words were found (dropped) at 0.0-3.0 s"]
-    assert Heard.of(transcript).to_json() == {"text": "", "flags": ["dropped"], "dropped": [span]}
-    assert list(describe_flags({"a": Heard.of(transcript)})) == [
+    assert Recognition.of(transcript).to_json() == {"text": "", "flags": ["dropped"], "dropped": [span]}
+    assert list(describe_flags({"a": Recognition.of(transcript)})) == [
         "In 1 clip, no words were found (dropped): a."
     ]
 

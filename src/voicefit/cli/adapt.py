@@ -23,8 +23,9 @@ from voicefit.cli.options import (
     parse_columns,
 )
 from voicefit.cli.progress import ConsoleProgress
-from voicefit.cli.tables import VERDICT_STYLES, describe_p
+from voicefit.cli.tables import VERDICT_STYLES
 from voicefit.errors import VoicefitError
+from voicefit.progress import describe_p
 
 if TYPE_CHECKING:
     from voicefit.runs.record import Run

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from rich import progress as bars
 
 from voicefit.cli.console import err, printable
-from voicefit.progress import Progress, Update, describe_duration
+from voicefit.progress import Progress, TimeLeft, Update, describe_duration
 
 _LOG_EVERY_S = 20.0
 
@@ -18,8 +18,7 @@ class ConsoleProgress(Progress):
 
     @contextmanager
     def task(self, description: str) -> Iterator[Update]:
-        started = logged = time.monotonic()
-        first: float | None = None  # a resumed task does not start from nothing
+        logged, time_left = time.monotonic(), TimeLeft()
         columns = (
             bars.TextColumn("{task.description}", markup=False),
             bars.BarColumn(),
@@ -30,13 +29,10 @@ class ConsoleProgress(Progress):
         row = bar.add_task(description, total=None, left="")
 
         def update(done: float, total: float) -> None:
-            nonlocal first, started, logged
-            now = time.monotonic()
-            if first is None or done < first:
-                first, started = done, now
-            if done <= first or now - started < 1:
+            nonlocal logged
+            if (left_s := time_left.seconds(done, total)) is None:
                 return
-            left = f"{describe_duration((now - started) * max(0, total - done) / (done - first))} left"
+            now, left = time.monotonic(), f"{describe_duration(left_s)} left"
             bar.update(row, completed=done, total=total, left=left)
             if not err.is_terminal and now - logged > _LOG_EVERY_S and done < total:
                 logged = now

@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from voicefit.cli.console import printable
+from voicefit.progress import describe_p
 
 if TYPE_CHECKING:
     from voicefit.scoring import Comparison, Score
@@ -90,7 +91,3 @@ def _plain(text: str) -> Text:
 
 def _unit(score: Score) -> str:
     return "Words" if score.metric == "wer" else "Characters"
-
-
-def describe_p(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"

@@ -20,6 +20,7 @@ import torch
 
 from voicefit.errors import VoicefitError
 from voicefit.models import Decoder, SpeechModel
+from voicefit.workers import end_with_parent
 
 _MOST_WORKERS = 4  # each holds a batch of its own; with more cores, one process computes on them all
 
@@ -84,12 +85,7 @@ def _start(work: Callable[[Any], Any], lifeline: int, parents_end: int) -> None:
     gc.freeze()  # or collecting would copy every page of the parent's objects
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.close(parents_end)
-
-    def end_with_parent() -> None:
-        os.read(lifeline, 1)
-        os._exit(0)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    end_with_parent(lambda size: os.read(lifeline, size))
 
 
 def _run(job: Any) -> Any:

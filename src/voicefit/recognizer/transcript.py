@@ -101,6 +101,11 @@ class Transcript:
             "dropped": [span.to_json() for span in self.dropped],
         }
 
+    def doubts(self) -> dict[str, Any]:
+        """Its "flags", and the "dropped" spans that are flagged, as JSON. Each is there only if it has any."""
+        found = {"flags": list(self.flags), "dropped": [span.to_json() for span in self.flagged("dropped")]}
+        return {name: value for name, value in found.items() if value}
+
     def flagged(self, flag: Flag) -> list[Segment]:
         """The spans that have this flag. Silence counts as dropped only where nothing else was heard."""
         if flag == "dropped":

@@ -22,7 +22,7 @@ def render_page(template: str, **context: object) -> str:
     environment.filters.update(
         percent=wording.percent,
         signed=wording.signed,
-        p_value=wording.p_value,
+        bare_p=wording.bare_p,
         duration=describe_duration,
         counted=counted,
         shorten=wording.shorten,

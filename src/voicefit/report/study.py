@@ -23,14 +23,14 @@ class Section:
 
 def study_files(summary: StudySummary) -> dict[str, str]:
     """Their content, by their paths within the study's folder."""
-    parts = [(table.title, _sections(table, number)) for number, table in enumerate(summary.tables, 1)]
+    chapters = [(table.title, _sections(table, number)) for number, table in enumerate(summary.tables, 1)]
     if summary.trials:
         note = "Each is tried with the first seed. Only the chosen one's test results are used."
-        parts.append(("Learning rates", [Section("", note, study_tables.search_grid(summary.trials))]))
-    charts = {name: svg for _, sections in parts for each in sections for name, svg in each.charts.items()}
+        chapters.append(("Learning rates", [Section("", note, study_tables.search_grid(summary.trials))]))
+    charts = {name: svg for _, sections in chapters for each in sections for name, svg in each.charts.items()}
     files = {
-        "report.html": render_page("study.html", study=summary, parts=parts),
-        "results.md": _markdown(summary, parts),
+        "report.html": render_page("study.html", study=summary, chapters=chapters),
+        "results.md": _markdown(summary, chapters),
         "results.csv": study_tables.results_csv(summary),
         "cells.csv": study_tables.cells_csv(summary),
         **{f"charts/{name}.svg": as_file(svg) for name, svg in charts.items()},
@@ -72,10 +72,10 @@ def _sections(table: Table, number: int) -> list[Section]:
     return sections
 
 
-def _markdown(summary: StudySummary, parts: list[tuple[str, list[Section]]]) -> str:
+def _markdown(summary: StudySummary, chapters: list[tuple[str, list[Section]]]) -> str:
     devices = f" Trained on: {'; '.join(summary.devices)}." if summary.devices else ""
     blocks = [f"# {_escaped(summary.title)}", f"Normaliser: {summary.normalizer}.{devices}"]
-    for title, sections in parts:
+    for title, sections in chapters:
         blocks.append(f"## {_escaped(title)}")
         for section in sections:
             rows = [list(map(_escaped, section.grid.headings)), ["---"] * len(section.grid.headings)]

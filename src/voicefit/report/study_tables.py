@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from voicefit.progress import describe_duration
+from voicefit.progress import describe_duration, describe_p
 from voicefit.report.study_summary import Cost, Line, StudySummary, Table, Trial
-from voicefit.report.wording import megabytes, p_value, signed
+from voicefit.report.wording import megabytes, signed
 from voicefit.scoring.seeds import PairedTest
 
 
@@ -101,8 +101,7 @@ def _test(test: PairedTest | None, rival: str | None = None) -> Entry:
     if test is None:
         return Entry("")
     low, high = map(signed, test.interval)
-    p = p_value(test.holm_p)
-    detail = f"{low} to {high}, p {p if p.startswith('<') else '= ' + p}"
+    detail = f"{low} to {high}, {describe_p(test.holm_p)}"
     return Entry(signed(test.difference), f"{rival}: {detail}" if rival else detail, test.verdict)
 
 

@@ -6,6 +6,8 @@ from pathlib import PurePath
 import regex
 from rich.cells import cell_len, set_cell_size
 
+from voicefit.progress import describe_p
+
 # The folders of an absolute path. A folder's name may hold spaces, but does not read like the end of a clause.
 _FOLDERS = regex.compile(
     r"(?<![^\s'\"(\[=])(?:~?/|[A-Za-z]:[\\/]|\\\\)(?:(?:(?!\.\w{2,8}\s|[.,:;]\s)[^/\\\n])*[^/\\\s][/\\]+)*+(?=\S)"
@@ -35,8 +37,9 @@ def signed(fraction: float) -> str:
     return ("−" if fraction < 0 else "+") + (f"{size:.1f}" if size >= 0.1 else f"{size:.1g}")
 
 
-def p_value(p: float) -> str:
-    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+def bare_p(p: float) -> str:
+    """For a column whose heading says that it is p."""
+    return describe_p(p).lstrip("p =")
 
 
 def megabytes(size: int) -> str:

@@ -33,7 +33,7 @@ from voicefit.progress import SILENT, Progress, describe_duration
 from voicefit.recipe import DEFAULT_BASE, Window
 from voicefit.recognizer import decode_utterances
 from voicefit.runs.directory import held_alone, remove_transcript_cache
-from voicefit.runs.hypotheses import Heard, recognise_with_base
+from voicefit.runs.hypotheses import Recognition, recognise_with_base
 from voicefit.runs.sets import DataSet
 from voicefit.text.consensus import Draft, choose, usual_alphabets
 
@@ -206,13 +206,13 @@ def _detected_language(base: SpeechModel, rows: Sequence[Clip]) -> str | None:
 
 def _hear(
     names: Sequence[str], data: DataSet, load: Callable[[str], SpeechModel], work: Path, progress: Progress
-) -> dict[str, dict[str, Heard]]:
+) -> dict[str, dict[str, Recognition]]:
     """By teacher, then by id. One teacher is in memory at a time, and each transcript is on disk at once."""
     progress.say(
         f"Drafting {counted(len(data.utterances), 'clip')}, {describe_duration(data.duration_s)}, "
         f"with {' and '.join(names)}."
     )
-    heard: dict[str, dict[str, Heard]] = {}
+    heard: dict[str, dict[str, Recognition]] = {}
     for name in names:
         base = load(name)
         public = base.identity.public_name  # never a path on this machine
@@ -223,7 +223,7 @@ def _hear(
     return heard
 
 
-def _drafted(rows: Sequence[Clip], heard: Mapping[str, Mapping[str, Heard]]) -> dict[str, Clip]:
+def _drafted(rows: Sequence[Clip], heard: Mapping[str, Mapping[str, Recognition]]) -> dict[str, Clip]:
     alphabets = {
         language: usual_alphabets(
             own[row.id].text for own in heard.values() for row in rows if row.language == language
@@ -245,7 +245,7 @@ def _drafted(rows: Sequence[Clip], heard: Mapping[str, Mapping[str, Heard]]) -> 
     return drafted
 
 
-def _draft(heard: Heard) -> Draft:
+def _draft(heard: Recognition) -> Draft:
     """A model is sure of every token of a loop, so that says nothing."""
-    probability = 0.01 if heard.looped else math.exp(heard.log_probability)
+    probability = 0.01 if heard.has_flag("loop") else math.exp(heard.log_probability)
     return Draft(heard.text if has_words(heard.text) else "", probability)

@@ -15,7 +15,7 @@ from voicefit.files import refuse_to_replace, require_writable
 from voicefit.models import choose_compute
 from voicefit.progress import SILENT, Progress
 from voicefit.recognizer import NoiseGate, Recognizer
-from voicefit.runs.hypotheses import Heard, describe_flags, score_hypotheses, write_hypotheses
+from voicefit.runs.hypotheses import Recognition, describe_flags, score_hypotheses, write_hypotheses
 from voicefit.scoring import Score
 from voicefit.text import normalizer as find_normalizer
 
@@ -67,7 +67,7 @@ def evaluate(
     transcripts = recognizer.transcribe_all(
         utterances, language=language, beam_size=beam_size, words=words, progress=progress
     )
-    heard = {u.id: Heard.of(t) for u, t in zip(utterances, transcripts, strict=True)}
+    heard = {u.id: Recognition.of(t) for u, t in zip(utterances, transcripts, strict=True)}
     for line in describe_flags(heard):
         progress.say(line)
     if out is not None:

@@ -25,41 +25,36 @@ _CACHED_ROWS = 500_000  # about 100 MB; the oldest go first
 
 
 @dataclass(frozen=True)
-class Heard:
-    """One utterance's text, with its transcript's flags and the spans that the flag "dropped" is for."""
+class Recognition:
+    """What a run keeps of one utterance's transcript."""
 
     text: str
-    flags: Sequence[Flag] = ()
-    dropped: Sequence[Mapping[str, Any]] = ()
+    doubts: Mapping[str, Any] = field(default_factory=dict)  # as `Transcript.doubts` gives them
     log_probability: float = field(default=0.0, compare=False)  # cached, but not written with the text
 
     @classmethod
-    def of(cls, transcript: Transcript) -> "Heard":
-        spans = [span.to_json() for span in transcript.flagged("dropped")]
-        return cls(transcript.text, list(transcript.flags), spans, transcript.log_probability)
+    def of(cls, transcript: Transcript) -> "Recognition":
+        return cls(transcript.text, transcript.doubts(), transcript.log_probability)
 
-    @property
-    def looped(self) -> bool:
-        return "loop" in self.flags
+    def has_flag(self, flag: Flag) -> bool:
+        return flag in self.doubts.get("flags", ())
 
     def to_json(self) -> dict[str, Any]:
-        return {"text": self.text} | {
-            name: value for name in ("flags", "dropped") if (value := getattr(self, name))
-        }
+        return {"text": self.text, **self.doubts}
 
 
-def describe_flags(hypotheses: Mapping[str, Heard]) -> Iterator[str]:
+def describe_flags(hypotheses: Mapping[str, Recognition]) -> Iterator[str]:
     for flag, meaning in FLAG_MEANINGS.items():
-        if ids := [id_ for id_, heard in hypotheses.items() if flag in heard.flags]:
+        if ids := [id_ for id_, heard in hypotheses.items() if heard.has_flag(flag)]:
             yield f"In {counted(len(ids), 'clip')}, {meaning} ({flag}): {some(ids)}."
 
 
-def write_hypotheses(path: Path, hypotheses: Mapping[str, Heard]) -> None:
+def write_hypotheses(path: Path, hypotheses: Mapping[str, Recognition]) -> None:
     write_json_lines(path, ({"id": id_, **heard.to_json()} for id_, heard in hypotheses.items()))
 
 
 def score_hypotheses(
-    utterances: Sequence[Utterance], hypotheses: Mapping[str, Heard], normalizer: str, name: str
+    utterances: Sequence[Utterance], hypotheses: Mapping[str, Recognition], normalizer: str, name: str
 ) -> Score:
     references = [Reference(u.id, u.text or "", u.speaker) for u in utterances]
     return score_system(references, {id_: heard.text for id_, heard in hypotheses.items()}, normalizer, name)
@@ -67,7 +62,7 @@ def score_hypotheses(
 
 def recognise(
     model: SpeechModel, data: DataSet, progress: Progress, description: str, beam_size: int | None = None
-) -> dict[str, Heard]:
+) -> dict[str, Recognition]:
     """With the model's default beam, unless another is given."""
     options = DecodeOptions(beam_size=beam_size or model.info.default_beam_size)
     found = dict(_decode(model, data.utterances, options, progress, description))
@@ -81,7 +76,7 @@ def recognise_with_base(
     work: Path,
     beam_size: int | None = None,
     description: str = "Base",
-) -> dict[str, Heard]:
+) -> dict[str, Recognition]:
     """As `recognise`, but cached by the sound itself, however the clips are split or named.
 
     The cache lies in the run's `work` folder and goes with it, unless a study or the user names another folder.
@@ -93,14 +88,14 @@ def recognise_with_base(
         base.window.kind,
         options.beam_size,
         metadata.version("voicefit"),
-        [each.name for each in fields(Heard)],
+        [each.name for each in fields(Recognition)],
     ]
     keys = {u.id: json_digest([system, u.digest, u.language]) for u in data.utterances}
     found = {}
     with _cache(work, progress) as cache:
         for id_, key in keys.items():
             if row := cache.execute("SELECT json FROM transcripts WHERE key = ?", [key]).fetchone():
-                found[id_] = Heard(**json.loads(row[0]))
+                found[id_] = Recognition(**json.loads(row[0]))
         if missing := [utterance for utterance in data.utterances if utterance.id not in found]:
             for id_, heard in _decode(base, missing, options, progress, f"{description} on {data.name}"):
                 found[id_] = heard
@@ -120,10 +115,10 @@ def _decode(
     options: DecodeOptions,
     progress: Progress,
     description: str,
-) -> Iterator[tuple[str, Heard]]:
+) -> Iterator[tuple[str, Recognition]]:
     with progress.task(description) as update:
         for done, (index, transcript) in enumerate(decode_utterances(model, utterances, options), 1):
-            yield utterances[index].id, Heard.of(transcript)
+            yield utterances[index].id, Recognition.of(transcript)
             update(done, len(utterances))
 
 

@@ -22,7 +22,13 @@ from voicefit.recipe import defaults
 from voicefit.report.summary import SetSummary
 from voicefit.report.wording import megabytes
 from voicefit.runs.directory import RunDirectory
-from voicefit.runs.hypotheses import Heard, recognise, recognise_with_base, score_hypotheses, write_hypotheses
+from voicefit.runs.hypotheses import (
+    Recognition,
+    recognise,
+    recognise_with_base,
+    score_hypotheses,
+    write_hypotheses,
+)
 from voicefit.runs.result import (
     HOW_TO_GET_A_VERDICT,
 )
@@ -53,7 +59,7 @@ class Job:
         self._usual_strength = start.card.strength if start.card else defaults.USUAL_STRENGTH
         self.strength_curve: list[tuple[float, float]] = []
         self.untrained: dict[str, Score] = {}  # on the development set: "base", then any "start"
-        self._at_step: dict[int, Mapping[str, Heard]] = {}
+        self._at_step: dict[int, Mapping[str, Recognition]] = {}
         self._teacher: Any = None
         self.trainable_parameters = 0
 
@@ -108,7 +114,7 @@ class Job:
         return adapted
 
     def _score_untrained(self, base: SpeechModel, adapted: Adapted) -> None:
-        heard: dict[str, Mapping[str, Heard]] = {}
+        heard: dict[str, Mapping[str, Recognition]] = {}
         if base.can_decode:
             heard["base"] = recognise_with_base(base, self.data.dev, self.progress, self.work, _GREEDY)
         if self.start.card:
@@ -170,7 +176,7 @@ class Job:
         self.progress.say(f"The development set chose a strength of {chosen:g}.")
         return chosen
 
-    def _on_dev(self, adapted: Adapted, strength: float) -> Mapping[str, Heard]:
+    def _on_dev(self, adapted: Adapted, strength: float) -> Mapping[str, Recognition]:
         with adapted.scaled(strength):
             return recognise(adapted.model, self.data.dev, SILENT, "", _GREEDY)
 
@@ -198,7 +204,7 @@ class Job:
             del values["select"]
         return {key: value for key, value in values.items() if value is not None}
 
-    def keep(self, data: DataSet, heard: Mapping[str, Heard], system: str) -> Score:
+    def keep(self, data: DataSet, heard: Mapping[str, Recognition], system: str) -> Score:
         write_hypotheses(self.work / "hypotheses" / f"{data.name}.{system}.jsonl", heard)
         return score_hypotheses(data.utterances, heard, self.recipe.normalizer, system)
 

@@ -29,7 +29,7 @@ def with_replay(
         replace(row, text=text)
         for row in part.utterances
         if (text := heard[row.id].text)
-        and not heard[row.id].looped
+        and not heard[row.id].has_flag("loop")
         and not base.label_fault(text, row.language, row.duration_s)
     ]
     if not rows:

@@ -117,7 +117,7 @@ def reply(
     body: dict[str, Any] = {
         "text": transcript.text,
         "usage": {"type": "duration", "seconds": math.ceil(duration_s)},
-        **doubts(transcript),
+        **transcript.doubts(),  # not in OpenAI's reply
     }
     if asked.format == "verbose_json":
         task, language = "transcribe", transcript.language or session.options.language
@@ -132,12 +132,6 @@ def reply(
         if "word" in asked.settings.timestamps:
             body["words"] = [word for each in transcript.segments for word in each.to_json()["words"]]
     return JSONResponse(body)
-
-
-def doubts(transcript: Transcript) -> dict[str, Any]:
-    """What voicefit adds to OpenAI's reply, where there is something to check."""
-    spans = [span.to_json() for span in transcript.flagged("dropped")]
-    return {name: value for name, value in (("flags", list(transcript.flags)), ("dropped", spans)) if value}
 
 
 def event(value: object) -> str:

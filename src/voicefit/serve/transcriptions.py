@@ -16,7 +16,7 @@ from voicefit.serve.access import WARNING_HEADER, Caller
 from voicefit.serve.context import Context, Session
 from voicefit.serve.errors import reported
 from voicefit.serve.limits import check_upload, read_file, read_form
-from voicefit.serve.openai_schema import TranscriptionRequest, doubts, event, parse, reply
+from voicefit.serve.openai_schema import TranscriptionRequest, event, parse, reply
 from voicefit.text import join_texts
 
 _Result = TypeVar("_Result")
@@ -124,7 +124,7 @@ async def _events(context: Context, request: Request, started: _Started) -> Asyn
         yield event(reported(error).to_json())
         return
     context.engine.metrics.audio_s.inc(started.duration_s)
-    yield event({"type": "transcript.text.done", "text": sent, **doubts(Transcript.of(segments))})
+    yield event({"type": "transcript.text.done", "text": sent, **Transcript.of(segments).doubts()})
     yield "data: [DONE]\n\n"
 
 

@@ -1,6 +1,5 @@
 """One cell's process: `adapt`, or the scoring of a base alone."""
 
-import logging
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any
 from voicefit.corpus import write_manifest
 from voicefit.errors import VoicefitError
 from voicefit.files import write_json
-from voicefit.progress import Progress
 from voicefit.recipe import Recipe, defaults, load_recipe
 from voicefit.runs.data import UnusableRows, prepare, read_corpora
 from voicefit.runs.directory import FORMAT_VERSION, RECORD
@@ -19,14 +17,7 @@ from voicefit.runs.workflow import adapt, by_use
 from voicefit.studies.directory import RUN
 from voicefit.studies.fingerprints import SKIP_CURE, Fingerprints
 from voicefit.studies.source import Data
-from voicefit.workers import child_job
-
-_log = logging.getLogger("voicefit.study")
-
-
-class _Logged(Progress):
-    def say(self, message: str) -> None:
-        _log.info(message)
+from voicefit.workers import LoggedProgress, child_job
 
 
 def run_cell(job: Mapping[str, Any], out: Path) -> None:
@@ -45,7 +36,7 @@ def run_cell(job: Mapping[str, Any], out: Path) -> None:
         rate = job["rate_factor"] * defaults.learning_rate(recipe, start.plan, start.family)
         recipe = load_recipe(recipe, {"learning_rate": float(f"{rate:.6g}")})
     # Nothing finished is here, so `overwrite` only clears a start that could not be resumed.
-    adapt(out=out, recipe=recipe, overwrite=True, progress=_Logged(), **data.model_dump())
+    adapt(out=out, recipe=recipe, overwrite=True, progress=LoggedProgress(), **data.model_dump())
 
 
 def _score_base(data: Data, recipe: Recipe, out: Path) -> None:
@@ -54,19 +45,18 @@ def _score_base(data: Data, recipe: Recipe, out: Path) -> None:
     if start.from_scratch or not (base := start.load()).can_decode:
         raise VoicefitError(f"{recipe.base} writes no text until it is trained.")
     corpora = read_corpora(by_use(data.train, data.dev, data.test, data.retain), data.options)
-    sets = prepare(corpora, base, recipe, _Logged()).held_out
+    sets = prepare(corpora, base, recipe, LoggedProgress()).held_out
     for each in sets:
         write_manifest(out / "data" / f"{each.name}.jsonl", each.utterances)
         write_hypotheses(
-            out / "hypotheses" / f"{each.name}.base.jsonl", recognise_with_base(base, each, _Logged(), out)
+            out / "hypotheses" / f"{each.name}.base.jsonl",
+            recognise_with_base(base, each, LoggedProgress(), out),
         )
     described = [{"name": each.name, "role": each.use, "digest": each.reference_digest} for each in sets]
     write_json(out / RECORD, {"format_version": FORMAT_VERSION, "sets": described})
 
 
 def main(folder: Path) -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    _log.setLevel(logging.INFO)
     with child_job(folder) as job:
         if not (folder / RUN / RECORD).exists():
             try:

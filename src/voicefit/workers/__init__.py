@@ -1,6 +1,6 @@
 """Independent tasks, each in a process of its own: on this machine, or on a Ray cluster."""
 
-from voicefit.workers.children import Task, child_job, end_with_parent, failure_of
+from voicefit.workers.children import LoggedProgress, Task, child_job, end_with_parent, failure_of
 from voicefit.workers.pool import Workers
 
-__all__ = ["Task", "Workers", "child_job", "end_with_parent", "failure_of"]
+__all__ = ["LoggedProgress", "Task", "Workers", "child_job", "end_with_parent", "failure_of"]

@@ -6,7 +6,7 @@ from collections.abc import Generator, Sequence
 from typing import Any
 
 from voicefit.errors import VoicefitError, install_command
-from voicefit.workers.children import JOB, Task, start_child, wait_for
+from voicefit.workers.children import JOB, Child, Task
 
 _RETRIES = 3  # after the loss of a worker or a node. A task resumes from what it had saved
 _USUAL_THREADS = 4
@@ -96,4 +96,4 @@ def _run(task: Task, threads: int) -> int:
     for path in (task.folder / JOB, task.working_folder):
         if not path.exists():
             raise VoicefitError(f"{socket.gethostname()} cannot see {path}.")
-    return wait_for(start_child(task, {"OMP_NUM_THREADS": str(threads)}))
+    return Child(task, {"OMP_NUM_THREADS": str(threads)}).wait()

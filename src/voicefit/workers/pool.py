@@ -1,7 +1,6 @@
 """Where tasks run, and how many at once."""
 
 import os
-import subprocess
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 import psutil
 
 from voicefit.errors import VoicefitError
-from voicefit.workers.children import Task, record_end, start_child, wait_for
+from voicefit.workers.children import Child, Task, record_end
 
 MOST_WORKERS = 1024
 
@@ -47,14 +46,14 @@ class Workers:
 
     def _here(self, tasks: Sequence[Task]) -> Generator[tuple[Task, int | str], None, None]:
         waiting, free = list(reversed(tasks)), list(reversed(range(self.count or 1)))
-        running: dict[Future[int], tuple[Task, int, subprocess.Popen[bytes]]] = {}
+        running: dict[Future[int], tuple[Task, int, Child]] = {}
         with ThreadPoolExecutor(len(free)) as waiters:
             try:
                 while waiting or running:
                     while waiting and free:
                         task, place = waiting.pop(), free.pop()
-                        child = start_child(task, self._environment(place))
-                        running[waiters.submit(wait_for, child)] = task, place, child
+                        child = Child(task, self._environment(place))
+                        running[waiters.submit(child.wait)] = task, place, child
                     for ended in wait(running, return_when=FIRST_COMPLETED).done:
                         task, place, _ = running.pop(ended)
                         free.append(place)

@@ -3,7 +3,6 @@
 It writes only inside the job's folder. Putting an adapter live is left to the server.
 """
 
-import logging
 import os
 import sys
 import time
@@ -15,21 +14,21 @@ from typing import Literal
 import voicefit
 from voicefit import scoring
 from voicefit.files import write_text
-from voicefit.progress import Progress, Update
+from voicefit.progress import TimeLeft, Update
 from voicefit.recipe import Recipe
 from voicefit.scoring import ScoredUtterance, score
 from voicefit.serve.enrolment.job import JobProgress, JobSpec, TrainingJob, adapter_digest
 from voicefit.serve.enrolment.records import (
     Comparison,
-    Hypothesis,
     Result,
+    ScoredHypothesis,
     Sentence,
     Unused,
     Word,
     now,
     write_record,
 )
-from voicefit.workers import child_job
+from voicefit.workers import LoggedProgress, child_job
 
 _REPORT_EVERY_S = 1.0
 _REASONS = {
@@ -38,34 +37,27 @@ _REASONS = {
     "label-too-long": "It has too many words to learn at once. Record it as shorter sentences.",
     "text-too-long": "It is too short to hold its words. Record it again.",
 }
-_log = logging.getLogger("voicefit.training")
 
 
-class Reporter(Progress):
+class Reporter(LoggedProgress):
     """Keeps `progress.json` current."""
 
     def __init__(self, job: TrainingJob) -> None:
         self._path = job.progress_file
         self._write(JobProgress())
 
-    def say(self, message: str) -> None:
-        _log.info("%s", message)
-
     @contextmanager
     def task(self, description: str) -> Iterator[Update]:
         if description != "Training":
             yield lambda done, total: None
             return
-        first: tuple[float, float] | None = None  # a resumed run does not start from nothing
-        written = 0.0
+        written, time_left = 0.0, TimeLeft()
 
         def update(done: float, total: float) -> None:
-            nonlocal first, written
-            moment = time.monotonic()
-            first = first or (moment, done)
+            nonlocal written
+            moment, left_s = time.monotonic(), time_left.seconds(done, total)
             if moment - written >= _REPORT_EVERY_S:
-                written, gained = moment, done - first[1]
-                left_s = (moment - first[0]) * max(0, total - done) / gained if gained > 0 else None
+                written = moment
                 self._write(JobProgress(stage="learning", done=min(1, done / total), left_s=left_s))
 
         self._write(JobProgress(stage="learning"))
@@ -136,16 +128,14 @@ def summarised(paired: scoring.Comparison, against: Literal["base", "adapter"]) 
     )
 
 
-def _hypothesis(utterance: ScoredUtterance) -> Hypothesis:
+def _hypothesis(utterance: ScoredUtterance) -> ScoredHypothesis:
     pairs = utterance.alignment.pairs()
     words = tuple(Word(text=pair.hypothesis, right=pair.operation == "hit") for pair in pairs)
-    return Hypothesis(text=utterance.hypothesis, errors=utterance.counts.errors, words=words)
+    return ScoredHypothesis(text=utterance.hypothesis, errors=utterance.counts.errors, words=words)
 
 
 def main(folder: Path) -> None:
     os.umask(0o077)
-    logging.basicConfig(format="%(asctime)s %(message)s")  # this goes to the person's own log
-    _log.setLevel(logging.INFO)
     job = TrainingJob(folder)
     with child_job(folder) as spec:
         write_record(job.outcome_file, train(job, JobSpec.model_validate(spec)))

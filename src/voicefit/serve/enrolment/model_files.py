@@ -5,7 +5,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import threading
 from collections.abc import Iterator
@@ -23,15 +22,14 @@ from voicefit.exporting.to_ggml import MODEL_FILE, Ggml
 from voicefit.exporting.workflow import RECORD
 from voicefit.files import read_json, write_json, write_json_lines
 from voicefit.models import find_checkpoint
-from voicefit.process import configure_process
 from voicefit.recipe import METHODS
 from voicefit.serve.context import Context
 from voicefit.serve.enrolment.speaker import Speaker
 from voicefit.serve.errors import ApiError, without_folder
 from voicefit.store.library import Version
 from voicefit.store.private import private_folder
-from voicefit.workers import Task, child_job, failure_of
-from voicefit.workers.children import JOB, record_end, start_child, wait_for
+from voicefit.workers import Task, child_job
+from voicefit.workers.children import JOB, Child, record_end
 
 CHILD = "voicefit.serve.enrolment.model_files"
 KEPT_S = 3600.0
@@ -52,7 +50,7 @@ class ModelFile:
     error: str | None = None
     size_bytes: int | None = None
     verification: dict[str, Any] | None = None
-    child: "subprocess.Popen[bytes] | None" = None
+    child: Child | None = None
     expiry: threading.Timer | None = None
 
     @property
@@ -114,7 +112,6 @@ class ModelFiles:
                     file.expiry.cancel()
                 if file.child:
                     file.child.kill()
-                    file.child.wait()
             shutil.rmtree(speaker.folder / _FOLDER, ignore_errors=True)
 
     def read(self, speaker: Speaker) -> tuple[int, Iterator[bytes]]:
@@ -168,13 +165,12 @@ class ModelFiles:
                 if self._files.get(speaker) is not file:
                     return
                 self._write_job(file, folder)
-                file.child, file.stage = start_child(task, {}), "preparing"
-            code = wait_for(file.child)
+                file.child, file.stage = Child(task), "preparing"
+            code = file.child.wait()
             with speaker.lock:
                 if self._files.get(speaker) is not file:
                     return
-                record_end(task, _KILLED if code < 0 else code)
-                if failure := failure_of(folder):
+                if failure := record_end(task, _KILLED if code < 0 else code):
                     raise VoicefitError(failure)
                 file.verification = read_json(file.path.with_name(RECORD))["verification"]
                 file.size_bytes, file.stage = file.path.stat().st_size, "ready"
@@ -216,7 +212,6 @@ class ModelFiles:
 
 def main(folder: Path) -> None:
     os.umask(0o077)
-    configure_process()
     psutil.Process().nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
     with child_job(folder) as job:
         # They have chosen this version, and the page warns them if it does worse in whisper.cpp.

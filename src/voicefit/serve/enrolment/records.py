@@ -83,7 +83,7 @@ class Word(Record):
     right: bool
 
 
-class Hypothesis(Record):
+class ScoredHypothesis(Record):
     text: str
     errors: int
     words: tuple[Word, ...]  # normalised, as they were scored
@@ -91,8 +91,8 @@ class Hypothesis(Record):
 
 class Sentence(Record):
     text: str
-    before: Hypothesis
-    after: Hypothesis
+    before: ScoredHypothesis
+    after: ScoredHypothesis
 
 
 class Scores(Record):

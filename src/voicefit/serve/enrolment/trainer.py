@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import subprocess
 import threading
 from contextlib import suppress
 from typing import Any
@@ -19,8 +18,8 @@ from voicefit.serve.enrolment.versions import keep_version, starting_version
 from voicefit.serve.errors import ApiError
 from voicefit.store.private import private_folder
 from voicefit.store.records import read_record
-from voicefit.workers import Task, failure_of
-from voicefit.workers.children import LOG, record_end, start_child, wait_for
+from voicefit.workers import Task
+from voicefit.workers.children import LOG, Child, record_end
 
 CHILD = "voicefit.serve.enrolment.child"
 _MOST_KILLS = 3
@@ -39,7 +38,7 @@ class Trainer:
         self._library, self._recipe = context.library, recipe
         self._changed = threading.Condition()
         self._queue: list[Speaker] = []  # the first is being trained
-        self._child: tuple[Speaker, subprocess.Popen[bytes]] | None = None
+        self._child: tuple[Speaker, Child] | None = None
         self._thread: threading.Thread | None = None
         self._stopping = False
 
@@ -159,7 +158,6 @@ class Trainer:
         with self._changed:
             if self._child and self._child[0] is speaker:
                 self._child[1].kill()
-                self._child[1].wait()
                 self._child = None
 
     def _work(self) -> None:
@@ -190,9 +188,9 @@ class Trainer:
                 with self._changed:
                     if self._stopping:
                         return
-                    child = start_child(task, {})
+                    child = Child(task)
                     self._child = speaker, child
-            code = wait_for(child)
+            code = child.wait()
             with speaker.lock:
                 with self._changed:
                     cancelled, self._child = self._child is None, None
@@ -201,8 +199,10 @@ class Trainer:
                 kills += code < 0
                 if job.outcome_file.exists() or (code < 0 and kills < _MOST_KILLS):
                     continue
-                record_end(task, _KILLED if code < 0 else code or "Its process ended with no result.")
-                raise VoicefitError(f"{failure_of(job.folder)} {_SEE_LOG}")
+                reason = record_end(
+                    task, _KILLED if code < 0 else code or "Its process ended with no result."
+                )
+                raise VoicefitError(f"{reason} {_SEE_LOG}")
 
     def _prepare_launch(self, speaker: Speaker, job: TrainingJob, spec: JobSpec) -> None:
         own = {"language": spec.language, "skip_bad_rows": True}
