@@ -7,6 +7,10 @@ from contextlib import contextmanager
 Update = Callable[[float, float], None]  # (done, total), in any one unit
 
 
+def unreported(done: float, total: float) -> None:
+    """The `Update` that shows nothing."""
+
+
 class Progress:
     """Ignores everything. Subclass it to show or log the work."""
 
@@ -15,8 +19,8 @@ class Progress:
 
     @contextmanager
     def task(self, description: str) -> Iterator[Update]:
-        """A stretch of work, which reports how far it has come."""
-        yield lambda done, total: None
+        """A stretch of work, which reports how far it has come. Its pace is timed from its first report."""
+        yield unreported
 
 
 SILENT = Progress()

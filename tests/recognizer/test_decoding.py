@@ -235,7 +235,12 @@ def test_workers_give_each_utterance_its_own_text(tmp_path, monkeypatch):
         for number, row in enumerate(rows)
     }
     use_workers(monkeypatch, 2)
-    assert dict(decode_utterances(TIMING, rows, OPTIONS)) == expected
+    reports = []
+    assert dict(decode_utterances(TIMING, rows, OPTIONS, lambda *report: reports.append(report))) == expected
+    # The time left is right only if the clock starts before the first batch, and a batch counts at once.
+    assert (reports[0], reports[-1]) == ((0, 13), (13, 13))
+    assert reports == sorted(reports)
+    assert len(reports) < 13
 
 
 def test_segments_follow_sentences_and_words_shed_their_pauses():

@@ -128,12 +128,10 @@ class Aligner:
 
     def _transcribe(self, phrases: Sequence[int]) -> None:
         rows = [self._cut(range(at, at + 1)) for at in phrases]
-        transcripts = decode_utterances(self._model, rows, DecodeOptions())
         with self._progress.task("Listening") as update:
-            for done, (index, transcript) in enumerate(transcripts, 1):
+            for index, transcript in decode_utterances(self._model, rows, DecodeOptions(), update):
                 at, sureness = phrases[index], transcript.log_probability
                 self._heard[at] = replace(self._heard[at], text=transcript.text, log_probability=sureness)
-                update(done, len(rows))
 
     def _judge(self, asked: Mapping[int, Sequence[WordRange]]) -> Mapping[int, Scores]:
         texts = {

@@ -13,6 +13,7 @@ from voicefit.audio.pauses import Piece, split_at_pauses
 from voicefit.audio.slow_speech import join_slow_speech, shorten_pauses
 from voicefit.corpus import Utterance, stream_utterance
 from voicefit.models import DecodeOptions, Decoder
+from voicefit.progress import Update, unreported
 from voicefit.recognizer.parallel import parallel_map, worker_count
 from voicefit.recognizer.pieces import decode_pieces
 from voicefit.recognizer.transcript import Segment, Transcript
@@ -37,7 +38,7 @@ def decode_recording(
 
 
 def decode_utterances(
-    decoder: Decoder, utterances: Sequence[Utterance], options: DecodeOptions
+    decoder: Decoder, utterances: Sequence[Utterance], options: DecodeOptions, update: Update = unreported
 ) -> Iterator[tuple[int, Transcript]]:
     """Each utterance's index and transcript, in the order that batches best. Its own language is used."""
     by_language: dict[str | None, list[int]] = {}
@@ -61,12 +62,17 @@ def decode_utterances(
     ahead = _WARM_UP_CLIPS if workers > 1 else 0
     shares = [group[start::workers] for group in (first[ahead:], *groups) for start in range(workers)]
     warm_up = map(transcribe, filter(None, [first[:ahead]]))
+    done = 0
+    update(done, len(utterances))
     for found in chain(warm_up, parallel_map(transcribe, filter(None, shares), workers)):
         long += [index for index, transcript in found.items() if transcript is None]
-        yield from ((index, transcript) for index, transcript in found.items() if transcript is not None)
+        ready = [(index, transcript) for index, transcript in found.items() if transcript is not None]
+        update(done := done + len(ready), len(utterances))
+        yield from ready
     for index in long:
         spoken = replace(options, language=utterances[index].language)
         yield index, Transcript.of(decode_recording(decoder, stream_utterance(utterances[index]), spoken))
+        update(done := done + 1, len(utterances))
 
 
 def _groups(utterances: Sequence[Utterance], indices: Sequence[int], workers: int) -> Iterator[list[int]]:

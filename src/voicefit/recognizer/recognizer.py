@@ -162,11 +162,8 @@ class Recognizer:
             u if u.language and not language else replace(u, language=options.language)
             for u in utterances_of(utterances, sampling_rate)
         ]
-        found: dict[int, Transcript] = {}
         with progress.task("Transcribing") as update:
-            for index, transcript in decode_utterances(self.decoder, spoken, options):
-                found[index] = transcript
-                update(len(found), len(spoken))
+            found = dict(decode_utterances(self.decoder, spoken, options, update))
         return [found[index] for index in range(len(spoken))]
 
     @checked

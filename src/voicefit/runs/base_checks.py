@@ -46,7 +46,7 @@ def check_with_base(
 def _suspects(model: SpeechModel, utterances: Sequence[Clip], update: Update) -> tuple[Suspect, ...]:
     """By the share of characters heard otherwise. A hard voice gets words wrong, but few letters."""
     suspects = []
-    for done, (index, transcript) in enumerate(decode_utterances(model, utterances, DecodeOptions()), 1):
+    for index, transcript in decode_utterances(model, utterances, DecodeOptions(), update):
         row = utterances[index]
         # English is also compared with numbers spelt one way, or "3" for "three" would look like a fault.
         names = (
@@ -55,7 +55,6 @@ def _suspects(model: SpeechModel, utterances: Sequence[Clip], update: Update) ->
         score = min(_mismatch(normalizer(n)(row.label), normalizer(n)(transcript.text)) for n in names)
         if score > 0:
             suspects.append(Suspect(row.id, row.origin, row.label, transcript.text, score))
-        update(done, len(utterances))
     return tuple(sorted(suspects, key=lambda suspect: (-suspect.score, suspect.id))[:_SUSPECTS])
 
 

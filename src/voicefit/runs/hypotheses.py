@@ -117,9 +117,8 @@ def _decode(
     description: str,
 ) -> Iterator[tuple[str, Recognition]]:
     with progress.task(description) as update:
-        for done, (index, transcript) in enumerate(decode_utterances(model, utterances, options), 1):
+        for index, transcript in decode_utterances(model, utterances, options, update):
             yield utterances[index].id, Recognition.of(transcript)
-            update(done, len(utterances))
 
 
 @contextmanager
