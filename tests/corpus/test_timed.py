@@ -273,3 +273,11 @@ def test_other_timed_forms_are_read_from_their_path_or_their_folder(put, tmp_pat
     for path in (put(name, content), tmp_path):
         corpus = read_corpus(path)
         assert (spans(corpus), corpus.utterances[0].audio) == ([(0.5, 1, None, "go on")], audio)
+
+
+def test_a_table_of_times_keeps_each_rows_language_and_channel(put):
+    put("a.wav")
+    table = put("a.csv", "id,start,end,text,language,channel\n1,0,1,go on,English,A\n2,0,1,ga door,nl,B\n")
+    rows = read_corpus(table).utterances
+    assert [(row.language, row.channel) for row in rows] == [("en", 0), ("nl", 1)]
+    assert len({row.id for row in rows}) == 2

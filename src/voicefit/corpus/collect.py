@@ -52,6 +52,16 @@ class BadTranscriptFile(VoicefitError, ValueError):
     """Read alone it stops the command. Within `Collector.row`, as one of a folder's thousands, it is a row's fault."""
 
 
+def row_labels(value: Mapping[str, Any]) -> dict[str, Any]:
+    """An utterance's speaker, language and channel, from its cells by role."""
+    speaker, language = (parse_name(value.get(role), role) for role in ("speaker", "language"))
+    return {
+        "speaker": speaker and sys.intern(speaker),
+        "language": language and language_code(language),
+        "channel": parse_channel(value.get("channel")),
+    }
+
+
 class Collector:
     """One corpus while it is being read."""
 
@@ -253,21 +263,17 @@ class Collector:
         text = parse_text(value.get("text"))
         if text is None and empty_is_silence and isinstance(value.get("text"), str):
             text = ""
-        speaker = parse_name(value.get("speaker"), "speaker")
-        language = parse_name(value.get("language"), "language")
         utterance = Utterance(
             id=parse_name(value.get("id"), "id") or "",
             audio=self.locator(origin.file.parent).find(written, origin.file.stem),
             offset_s=offset_s or 0.0,
             duration_s=duration_s if offset_s is not None else duration_s or None,
-            channel=parse_channel(value.get("channel")),
             text=text,
-            speaker=speaker and sys.intern(speaker),
-            language=language and language_code(language),
             tags=tags,
             origin=origin,
             embedded=embedded,
             whole_s=duration_s if offset_s is None else None,
+            **row_labels(value),
         )
         self.add(utterance, is_stored)
         if text is None and "text" in roles and not empty_is_silence:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from rapidfuzz.fuzz import ratio
 
-from voicefit.corpus.collect import Collector
+from voicefit.corpus.collect import Collector, row_labels
 from voicefit.corpus.columns import fold, no_audio_column
 from voicefit.corpus.folders import is_audio_name, without_suffix
 from voicefit.corpus.plain_text import from_coraal
 from voicefit.corpus.utterance import Origin
-from voicefit.corpus.values import MAYBE_THOUSANDS, parse_name, parse_tag, parse_times
+from voicefit.corpus.values import MAYBE_THOUSANDS, parse_tag, parse_times
 from voicefit.errors import VoicefitError
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
@@ -43,7 +43,7 @@ def clips_beside(path: Path, into: Collector) -> IsClip:
 def read_table(
     path: Path, rows: Iterable[Row], into: Collector, separator: str = "\t", audio: Path | None = None
 ) -> None:
-    """`audio` is the recording of a table that has times and names none."""
+    """`audio` is the recording of a table that has times and names none. Its ids are not used."""
     filled = ((number, cells) for number, cells in rows if any(cell.strip() for cell in cells))
     top = list(islice(filled, HEADER_WITHIN_ROWS))
     if not top:
@@ -116,8 +116,7 @@ def _read_headed(
                 continue
             cell_of = {role: row.get(name, "") for role, name in roles.items()}
             text = from_coraal(cell_of["text"]) if _usual_names(header) != header else cell_of["text"]
-            speaker = parse_name(cell_of.get("speaker"), "speaker")
-            into.add_span(audio, *_span(row, roles), text, speaker, origin, tags=tags)
+            into.add_span(audio, *_span(row, roles), text, origin=origin, tags=tags, **row_labels(cell_of))
 
 
 def _named(cells: list[str], names: Sequence[str]) -> dict[str, str]:
