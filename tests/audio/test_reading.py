@@ -91,14 +91,14 @@ def test_a_span_equals_the_same_slice_of_a_full_decode(any_format):
 
 
 def test_a_late_span_is_reached_by_seeking(any_format, monkeypatch):
-    positions, frames = [], decoding.Decoder.frames
+    positions, frames = [], decoding.AudioDecoder.frames
 
     def watched(*arguments):
         for position, frame in frames(*arguments):
             positions.append(position / frame.sample_rate)
             yield position, frame
 
-    monkeypatch.setattr(decoding.Decoder, "frames", watched)
+    monkeypatch.setattr(decoding.AudioDecoder, "frames", watched)
     read_audio(any_format, 6.0, 0.5)
     assert 3.5 < min(positions) < max(positions) < 6.6
 

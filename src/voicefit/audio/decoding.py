@@ -23,7 +23,7 @@ _MP3_TAGS = (b"ID3", b"TAG")
 Place = tuple[int, Iterator[Packet]]  # a position in samples, and the packets from there on
 
 
-class Decoder:
+class AudioDecoder:
     """Positions are samples at the track's own rate, from its first sample."""
 
     def __init__(self, source: Source) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voicefit.audio.container import AudioError, Source, damaged, name_of
-from voicefit.audio.decoding import Decoder
+from voicefit.audio.decoding import AudioDecoder
 from voicefit.audio.samples import FILTER_REACH_S, SAMPLE_RATE, Samples, join, resample
 from voicefit.audio.track import MAX_RECORDING_S, too_long
 
@@ -39,7 +39,7 @@ class Recording:
     def __init__(self, source: Source) -> None:
         self.source = source
         with self._explained():
-            self._decoder = Decoder(source)
+            self._decoder = AudioDecoder(source)
 
     def __enter__(self) -> Self:
         return self

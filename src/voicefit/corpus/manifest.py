@@ -68,10 +68,14 @@ def _row(utterance: Utterance, folder: tuple[str, ...]) -> dict[str, Any]:
     return row
 
 
+def require_manifest_name(path: Path) -> None:
+    if path.suffix.lower() != ".jsonl" or path.is_dir():
+        raise VoicefitError(f"The output is a manifest. Give a name such as {path.stem or 'rows'}.jsonl.")
+
+
 def require_new_manifest(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
     """For a manifest that comes after long work. `inputs` are resolved."""
-    if path.suffix.lower() != ".jsonl":
-        raise VoicefitError(f"The output is a manifest. Give a name such as {path.stem or 'rows'}.jsonl.")
+    require_manifest_name(path)
     if path.resolve() in inputs:
         raise VoicefitError(f"The output would replace {path}, which it is made from. Choose another --out.")
     refuse_to_replace([path], overwrite)

@@ -1,7 +1,7 @@
 """Reading a corpus in any format."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from voicefit.errors import VoicefitError, counted
 from voicefit.files import reading
 
 DEMO_CORPUS = Path(__file__).parents[1] / "demo_corpus"
-_FAULTS_SHOWN = 10
+_FAULTS_SHOWN = 20
 _WARNINGS_SHOWN = 3  # of each kind
 
 
@@ -63,13 +63,19 @@ def located(path: Path) -> Path:
         return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
+def first_faults(faults: Sequence[Fault], command: str) -> list[str]:
+    """Indented lines for an error message. `command` lists the rest."""
+    lines = [f"  {describe(fault)}" for fault in faults[:_FAULTS_SHOWN]]
+    if rest := faults[_FAULTS_SHOWN:]:
+        lines.append(f"  and {len(rest):,} more, which `{command}` lists.")
+    return lines
+
+
 def require_clean(corpus: Corpus, advice: str = "") -> tuple[Utterance, ...]:
     """The corpus's utterances, provided that no row was lost in reading it."""
     errors = [fault for fault in corpus.faults if fault.severity == "error"]
     if errors:
-        lines = [f"  {describe(fault)}" for fault in errors[:_FAULTS_SHOWN]]
-        if len(errors) > _FAULTS_SHOWN:
-            lines.append(f"  and {len(errors) - _FAULTS_SHOWN:,} more, which `voicefit check` lists.")
+        lines = first_faults(errors, "voicefit check")
         count = counted(len(errors), "row")
         raise VoicefitError("\n".join([f"{count} of {corpus.path} cannot be used:", *lines, advice]).rstrip())
     return corpus.utterances

@@ -16,7 +16,7 @@ from voicefit.corpus import (
 from voicefit.corpus.checks import CheckedCorpus, Role, check_corpora
 from voicefit.corpus.in_memory import Source
 from voicefit.corpus.leaks import sentence_of, speaker_of
-from voicefit.corpus.read import describe, read_unlabelled
+from voicefit.corpus.read import first_faults, read_unlabelled
 from voicefit.corpus.spoken import spoken_spans
 from voicefit.corpus.utterance import with_distinct_ids
 from voicefit.errors import VoicefitError
@@ -35,16 +35,13 @@ _ROLES: dict[Use, Role] = {
     "replay": "replay",
 }
 _REPLAYED_S = 12.0  # the usual piece of a long recording
-_FAULTS_SHOWN = 20
 _SKIP_CURE = "Correct them, or add --skip-bad-rows to go on without them."
 
 
 class UnusableRows(VoicefitError):
     def __init__(self, faults: Sequence[Fault], cure: str = _SKIP_CURE) -> None:
         self.faults = tuple(faults)
-        lines = [f"  {describe(fault)}" for fault in faults[:_FAULTS_SHOWN]]
-        if rest := faults[_FAULTS_SHOWN:]:
-            lines.append(f"  and {len(rest):,} more, which `voicefit check --base` lists.")
+        lines = first_faults(faults, "voicefit check --base")
         if any(fault.kind == "missing-text" for fault in faults):
             cure += " `voicefit label` drafts missing transcripts."
         super().__init__("\n".join(["Some rows cannot be used, so nothing was trained:", *lines, cure]))

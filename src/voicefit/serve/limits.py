@@ -8,7 +8,7 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
 
 from voicefit.audio import SAMPLE_RATE, AudioError, Samples, read_audio, stream_audio
-from voicefit.audio.decoding import Decoder
+from voicefit.audio.decoding import AudioDecoder
 from voicefit.audio.track import too_long
 from voicefit.serve.errors import ApiError
 
@@ -94,7 +94,7 @@ def check_upload(data: bytes, max_duration_s: float) -> CheckedAudio:
         except AudioError as error:
             if error.kind != "too-long":
                 raise
-        with closing(Decoder(data)) as decoder:
+        with closing(AudioDecoder(data)) as decoder:
             if (decoder.track.stated_s or 0) > max_duration_s + 1:
                 raise too_long(data, max_duration_s)
         length = 0

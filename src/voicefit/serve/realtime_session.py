@@ -31,11 +31,11 @@ from voicefit.serve.realtime_schema import (
     server_event,
 )
 from voicefit.text import join_texts
+from voicefit.text.scripts import UNSPACED
 
 _BUFFER, _TRANSCRIPTION = "input_audio_buffer", "conversation.item.input_audio_transcription"
 _RENEW_S = 1.0  # how often the key is checked again, and a new version, word or pause is looked for
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = regex.compile(rf"(?=[{_UNSPACED}])\X|(?:(?![{_UNSPACED}])[\w'’])+")
+_WORD = regex.compile(rf"(?={UNSPACED})\X|(?:(?!{UNSPACED})[\w'’])+")
 
 
 class Deltas:

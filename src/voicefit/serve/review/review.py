@@ -19,7 +19,7 @@ from voicefit.corpus.drafts import (
     reviewed,
     sample_size,
 )
-from voicefit.corpus.manifest import manifest_lines
+from voicefit.corpus.manifest import manifest_lines, require_manifest_name
 from voicefit.errors import VoicefitError, counted, some
 from voicefit.files import atomic_file, refuse_to_replace, write_json, writing
 from voicefit.progress import Progress
@@ -156,8 +156,7 @@ def _continued(corpus: Corpus, out: Path, dropped: set[str], progress: Progress)
 
 
 def _require_apart(corpus: Corpus, out: Path) -> None:
-    if out.suffix.lower() != ".jsonl" or out.is_dir():
-        raise VoicefitError(f"The output is a manifest. Give a name such as {out.stem or 'reviewed'}.jsonl.")
+    require_manifest_name(out)
     sources = {corpus.path, *(row.origin.file for row in corpus.utterances if row.origin)}
     if out.resolve().is_relative_to(corpus.path) or (out.exists() and any(map(out.samefile, sources))):
         raise VoicefitError(
