@@ -88,3 +88,13 @@ def test_a_round_of_adapting_hears_again_only_what_it_did_not_train_on(joined, t
     assert len(result.kept_by_round) == len(heard) == 2
     assert heard[1]
     assert not any(clip.offset_s <= row.offset_s < clip.end_s - 0.01 for clip in trained for row in heard[1])
+
+
+def test_the_command_prints_what_it_left_out(joined, tmp_path):
+    path, _, texts = joined
+    script, out = tmp_path / "script.txt", tmp_path / "spans.jsonl"
+    script.write_text("\n".join(loose(texts)))
+    words = ["align", path, script, "--out", out, "--base", TINY, "--rounds", 0]
+    lines = CliRunner().invoke(app, map(str, words), catch_exceptions=False).stdout.splitlines()
+    assert f"Left out, and all listed in {tmp_path / 'spans.mismatches.jsonl'}:" in lines
+    assert "  1 not-said: the script has words that were not said" in lines

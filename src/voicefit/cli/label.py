@@ -140,7 +140,7 @@ def align(
             if text:
                 stdout.print(printable(f"  {name} {text[:_QUOTED_CHARS]}{'…' * (len(text) > _QUOTED_CHARS)}"))
     if result.mismatches:
-        stdout.print(printable(f"\nLeft out, and all listed in {result.mismatches_path}:"))
+        stdout.print(f"\nLeft out, and all listed in {printable(str(result.mismatches_path))}:")
     for kind, count in Counter(each.kind for each in result.mismatches).most_common():
         stdout.print(f"  {count:,} {kind}: {KIND_MEANINGS[kind]}")
     stdout.print(
