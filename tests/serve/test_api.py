@@ -14,6 +14,7 @@ from tiny.adapters import write_adapter
 from tiny.server import CLIP, hear_plainly, serving, wav
 
 from voicefit import Recognizer
+from voicefit.serve.context import Preferences
 
 FILE = ("clip.wav", CLIP)
 
@@ -195,7 +196,9 @@ def test_a_long_prompt_is_read_at_its_end_and_the_reply_says_so(served):
 
 def test_personal_words_are_favoured(served, create, alone, monkeypatch):
     plain = create().text
-    monkeypatch.setattr(served.context, "words_for", {"één stem": ["Zoë"]}.get)
+    monkeypatch.setattr(
+        served.context, "preferences_of", lambda name: Preferences(words=["Zoë"] * (name == "één stem"))
+    )
     assert create().text == alone.transcribe(CLIP, words=["Zoë"]).text != plain
 
 
@@ -261,7 +264,7 @@ def test_another_family_is_served_and_does_without_what_it_cannot_use(tiny_base,
     adapter = write_adapter(base, tmp_path / "adapter", "gc-lora", vocabulary=("É",))
     with serving(base, tmp_path / "store") as served:
         served.context.library.add("one", adapter)
-        served.context.words_for = lambda name: ["声"]
+        served.context.preferences_of = lambda name: Preferences(words=["声"])
         reply = served.post("one")
         assert reply.json()["text"] == Recognizer(adapter=adapter, precision="fp32").transcribe(CLIP).text
         assert "1 personal words" in reply.headers["Voicefit-Warning"]

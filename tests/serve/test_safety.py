@@ -197,7 +197,7 @@ def test_logs_and_metrics_hold_no_text_names_or_secrets(served, caplog, monkeypa
     def fail(name):
         raise RuntimeError(text)
 
-    monkeypatch.setattr(served.context, "words_for", fail)
+    monkeypatch.setattr(served.context, "preferences_of", fail)
     assert served.post("first-voice").status_code == 500
     metrics = served.http.get("/metrics").text
     assert 'voicefit_requests_total{route="/v1/audio/transcriptions",status="200"}' in metrics

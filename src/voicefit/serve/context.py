@@ -37,16 +37,22 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class Preferences:
+    """What an enrolled person has chosen. It applies in every app."""
+
+    language: str | None = None
+    words: Sequence[str] = ()
+    pause_s: float | None = None  # for live text
+
+
+@dataclass(frozen=True)
 class Session:
     """One request's or one connection's way to decode. It keeps the adapter's version that it began with."""
 
     recognizer: Recognizer  # it decodes in the speaker's turn
     options: DecodeOptions
     warnings: list[str]  # about the settings that were left out; ASCII, and with nothing that the client sent
-
-
-def _no_words(name: str) -> Sequence[str]:
-    return ()
+    preferences: Preferences
 
 
 @dataclass
@@ -60,8 +66,7 @@ class Context:
     device: str = "auto"
     precision: str = "auto"
     beam_size: int | None = None  # None: the model's default
-    words_for: Callable[[str], Sequence[str]] = _no_words  # a speaker's personal words; called in a thread
-    pause_for: Callable[[str], float | None] = lambda _: None  # that they have chosen for live text, likewise
+    preferences_of: Callable[[str], Preferences] = lambda _: Preferences()  # by name; called in a thread
 
     @property
     def base_id(self) -> str:
@@ -100,16 +105,20 @@ class Context:
         speaker, warnings = caller.speaker or name, []
         if name is None and model not in (self.base_id, self.base):
             warnings.append("this speaker has no adapter yet, so the base was used")
-        options = _usable_options(recognizer, settings, self.beam_size, warnings)
-        personal = _usable_words(
-            recognizer, self.words_for(speaker) if speaker else (), "personal words", warnings
-        )
+        preferences = self.preferences_of(speaker) if speaker else Preferences()
+        language = (recognizer.card.language if recognizer.card else None) or preferences.language
+        options = _usable_options(recognizer, settings, language, self.beam_size, warnings)
+        personal = _usable_words(recognizer, preferences.words, "personal words", warnings)
         queued = self.engine.queued(recognizer, speaker or "", cancelled)
-        return Session(queued, favouring(queued.decoder, options, personal), warnings)
+        return Session(queued, favouring(queued.decoder, options, personal), warnings, preferences)
 
 
 def _usable_options(
-    recognizer: Recognizer, settings: Settings, beam_size: int | None, warnings: list[str]
+    recognizer: Recognizer,
+    settings: Settings,
+    language: str | None,
+    beam_size: int | None,
+    warnings: list[str],
 ) -> DecodeOptions:
     """Whatever the model cannot use, and can do without, is left out and added to `warnings`."""
     usable: dict[str, Any] = {"words": _usable_words(recognizer, settings.keywords, "keywords", warnings)}
@@ -122,7 +131,7 @@ def _usable_options(
     if "word" in settings.timestamps and not info.times_words:
         warnings.append("timestamp_granularities word left out: this model gives no word times")
     options = recognizer.options(
-        _language(settings, recognizer.card.language if recognizer.card else None, warnings),
+        _language(settings, language, warnings),
         beam_size,
         word_times=bool(settings.timestamps) and info.times_words,  # segments too are timed by their words
         translate=settings.translate,
@@ -152,15 +161,15 @@ def _can_use(recognizer: Recognizer, **option: Any) -> bool:
 
 
 def _language(settings: Settings, own: str | None, warnings: list[str]) -> str | None:
-    """Of several, the adapter's `own`: detection often fails on the voices that need an adapter."""
+    """`own` is the adapter's or the person's. It is preferred, as detection often fails on hard voices."""
     codes = {asked_language(each) for each in settings.languages}
     if not codes:
-        # Speech that needs translating into English is not in an English adapter's language.
-        return "auto" if settings.translate and own == "en" else None
+        # Speech that needs translating into English is not English.
+        return "auto" if settings.translate and own == "en" else own
     if len(codes) == 1:
         return settings.languages[0]
     if own is not None and own in codes:
-        warnings.append("several languages were given, and the adapter's own was used")
+        warnings.append("several languages were given, and the speaker's own was used")
         return own
     warnings.append(
         "several languages were given, so the language was detected, among all that the model knows"

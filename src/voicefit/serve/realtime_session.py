@@ -171,9 +171,8 @@ class RealtimeSession:
     def _configure(self, asked: Configuration) -> None:
         context, caller = self._context, self._context.access.caller(self._connection)
         session = context.session(caller, asked.model, asked.settings, self._cancelled)
-        speaker = caller.speaker or context.speaker_named(caller, asked.model)
         # An app's pause suits a typical speaker, so it never shortens one that the person has chosen.
-        pauses_s = (asked.pause_s, context.pause_for(speaker) if speaker else None)
+        pauses_s = (asked.pause_s, session.preferences.pause_s)
         self._pause_s = max(filter(None, pauses_s), default=DEFAULT_PAUSE_S)
         live = self._live = self._live or LiveTranscriber(session.recognizer, session.options)
         live.recognizer, live.options = session.recognizer, session.options

@@ -198,13 +198,26 @@ def test_a_correction_can_be_saved_again_with_other_words(first):
 def test_personal_words_reach_transcription_and_dictation_is_not_kept(http, store, first):
     assert first.ok("PUT", "/words", json={"words": [" Siobhan ", "", "Siobhan"]})["words"] == ["Siobhan"]
     assert first.call("PUT", "/words", json={"words": list(map(str, range(201)))}).status_code == 400
-    assert http.app.state.context.words_for("first") == ("Siobhan",)
+    assert http.app.state.context.preferences_of("first").words == ("Siobhan",)
     before, fields = files_in(store), {"model": first.state["model"]}
     reply = http.post(
         "/v1/audio/transcriptions", files={"file": sound(0)}, data=fields, headers=bearer(first.token)
     )
     assert reply.is_success
     assert files_in(store) == before
+
+
+@pytest.mark.parametrize(
+    ("own", "sent", "used"),
+    [("nl", {}, "dutch"), ("en", {}, "english"), ("nl", {"language": "en"}, "english")],
+)
+def test_an_app_gets_the_persons_language_before_they_have_an_adapter(http, store, own, sent, used):
+    person = Person.enrol(http, store, "new", language=own)
+    fields = {"model": "whisper-1", "response_format": "verbose_json", **sent}
+    reply = http.post(
+        "/v1/audio/transcriptions", files={"file": sound(0)}, data=fields, headers=bearer(person.token)
+    )
+    assert reply.json()["language"] == used
 
 
 def test_deleting_stops_the_training_and_leaves_no_trace(http, store, adapters):

@@ -19,7 +19,7 @@ def install(app: "FastAPI", context: "Context", options: EnrolmentOptions | None
     from voicefit.serve.enrolment.service import Enrolment
 
     service = app.state.enrolment = Enrolment(context, options or EnrolmentOptions())
-    context.words_for, context.pause_for = service.words_for, service.pause_for
+    context.preferences_of = service.preferences_of
     for part in (operator_routes, routes, page):
         app.include_router(part.router)
     return service

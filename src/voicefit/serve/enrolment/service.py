@@ -10,7 +10,7 @@ from voicefit.corpus import asked_language
 from voicefit.models import DecodeOptions
 from voicefit.recipe import Recipe, load_recipe
 from voicefit.runs.start import Start
-from voicefit.serve.context import Context
+from voicefit.serve.context import Context, Preferences
 from voicefit.serve.enrolment import versions
 from voicefit.serve.enrolment.held_out import sentence_keys
 from voicefit.serve.enrolment.importing import Importer
@@ -106,15 +106,12 @@ class Enrolment:
             self.context.engine.check_words(speaker.name, new)
         speaker.update(words=kept)
 
-    def words_for(self, name: str) -> Sequence[str]:
-        speaker = self.people.find(name)
-        if speaker and speaker.damage:  # their adapter still works
+    def preferences_of(self, name: str) -> Preferences:
+        if (speaker := self.people.find(name)) is None:
+            return Preferences()
+        if speaker.damage:  # their adapter still works
             _log.error("Transcribing without a person's words: %s", speaker.damage)
-        return speaker.profile.words if speaker else ()
-
-    def pause_for(self, name: str) -> float | None:
-        speaker = self.people.find(name)
-        return speaker.profile.pause_s if speaker else None
+        return Preferences(speaker.profile.language, speaker.profile.words, speaker.profile.pause_s)
 
     def summary(self, speaker: Speaker) -> dict[str, Any]:
         """A row of the operator's list."""
