@@ -79,7 +79,7 @@ def test_a_round_of_adapting_hears_again_only_what_it_did_not_train_on(joined, t
         aligner, "Batches", lambda clips, *rest: trained.extend(clips) or train(clips[:2], *rest[:2], 1)
     )
     monkeypatch.setattr(
-        aligner, "decode_utterances", lambda m, rows, o: heard.append(rows) or decode(m, rows, o)
+        aligner, "decode_utterances", lambda m, rows, *rest: heard.append(rows) or decode(m, rows, *rest)
     )
     result = voicefit.align(
         path, tmp_path / "script.txt", tmp_path / "a.jsonl", base=TINY, language="en", rounds=1
