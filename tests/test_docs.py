@@ -69,7 +69,7 @@ def test_its_python_examples_run_in_order(page, tiny_base, tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     code, names = "".join(examples(page)), {}
     Samples(tiny_base).make_for(code)
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)  # PEFT asks about a folder's name
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)  # no example may need the Hub
     if "load_dataset" in code:
         monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "datasets")
         monkeypatch.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)  # or it reports each load

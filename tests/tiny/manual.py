@@ -60,7 +60,7 @@ class Samples:
             "base.trn": lambda path: path.write_text("the hat sat (a-1)\n"),
             "adapted.trn": lambda path: path.write_text("the cat sat (a-1)\n"),
             "runs/anna/adapter": lambda path: write_adapter(self._tiny_base(), path),
-            "voicefit-demo/adapter": lambda path: write_adapter(REAL, path),
+            "./voicefit-demo/adapter": lambda path: write_adapter(REAL, path),
             "anna-hf": lambda path: _export(path, self._tiny_base(), "transformers"),
             "anna-ct2": lambda path: _export(path, REAL, "ctranslate2"),  # it assumes Whisper's vocabulary
             "anna-onnx": lambda path: _export(path, self._tiny_base("parakeet-tdt"), "onnx"),
