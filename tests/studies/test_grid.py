@@ -153,7 +153,10 @@ def test_every_shipped_study_is_valid_and_says_what_its_parameters_are(file, mon
     unset = [
         name for name, value in tomllib.loads(file.read_text()).get("parameters", {}).items() if not value
     ]
-    assert len(plan_study(file, dict.fromkeys(unset, "given")).rows) > 1
+    rows = plan_study(file, dict.fromkeys(unset, "given")).rows
+    assert len(rows) > 1
+    windowed = [row.settings for row in rows if any(key.startswith("window") for key in row.settings)]
+    assert all("whisper" in settings.get("base", "whisper") for settings in windowed)  # others refuse one
     assert all(re.search(rf"^{name} = \"\" +# \w", file.read_text(), re.MULTILINE) for name in unset)
 
 
