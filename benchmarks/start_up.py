@@ -10,6 +10,8 @@ from pathlib import Path
 
 from measuring import DATA
 
+from voicefit.corpus import read_corpus, require_clean
+
 PEER = """
 import os, sys
 from faster_whisper import WhisperModel
@@ -28,11 +30,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("adapter", help="an English LoRA adapter for Whisper")
     parser.add_argument("converted", help="its folder from `voicefit export --to ctranslate2`")
-    parser.add_argument("--clip", type=Path, default=DATA / "speechocean762/audio/0003/000030012.opus")
+    parser.add_argument("--clip", type=Path, help="by default the children's first test clip")
     parser.add_argument("--peer-python", default=sys.executable, help="one without torch starts soonest")
     parser.add_argument("--rounds", type=int, default=5)
     arguments, options = parser.parse_known_args()
-    clip, ours = str(arguments.clip), [sys.executable, "-m", "voicefit", "transcribe"]
+    children = DATA / "speechocean762" / "children-test.jsonl"
+    clip = str(arguments.clip or require_clean(read_corpus(children))[0].audio)
+    ours = [sys.executable, "-m", "voicefit", "transcribe"]
     commands = {
         "voicefit": [*ours, clip, "--adapter", arguments.adapter, *options],
         "faster-whisper": [arguments.peer_python, "-c", PEER, arguments.converted, clip],
