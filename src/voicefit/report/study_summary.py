@@ -44,6 +44,15 @@ class Line:
         """The standard deviation over seeds."""
         return stdev(self.rates) if len(self.rates) > 1 else None
 
+    def test_with(self, other: "Line") -> PairedTest | None:
+        """The test between the two, whichever of them holds it. None if they were not compared."""
+        for one, two in ((self, other), (other, self)):
+            if two.is_base and one.base == two.base:
+                return one.versus_base
+            if one.rival == two.label:
+                return one.versus_rival
+        return None
+
     def to_json(self) -> dict[str, Any]:
         tests = {"versus_base": self.versus_base, "versus_rival": self.versus_rival}
         found = {name: test and asdict(test) | {"verdict": test.verdict} for name, test in tests.items()}
