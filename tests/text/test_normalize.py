@@ -130,7 +130,7 @@ def test_an_unknown_normalizer_lists_the_known():
 
 AWKWARD = (
     "the cause kinda sorta dunno colour 5mm Mr. won't he's been uh (aside) [noise] one two hundred and "
-    "a half point dollars cents $3.50 1,000 per cent twenty-first 1960s double oh minus naïve , . ’s"
+    "a half point dollars cents $3.50 1,000 1.5 007 per cent twenty-first 1960s double oh minus naïve , . ’s"
 )
 
 
