@@ -65,9 +65,11 @@ def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch):
 @pytest.mark.real
 @pytest.mark.posix("symbolic links")
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_its_python_examples_run_in_order(page, tiny_base, tmp_path, monkeypatch):
+def test_its_python_examples_run_in_order(page, tiny_base, lacks, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code, names = "".join(examples(page)), {}
+    if "pipeline(" in code and not shutil.which("ffmpeg"):
+        lacks("needs ffmpeg on the PATH, with which Transformers' pipeline reads a file")
     Samples(tiny_base).make_for(code)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)  # no example may need the Hub
     if "load_dataset" in code:

@@ -1,5 +1,5 @@
 # The README's commands, on each system. Only Linux has been run so far.
-# Tests that need real speech, SpeechBrain, sctk or chromium skip where that is absent.
+# Tests that need real speech, SpeechBrain, sctk, chromium or ffmpeg skip where that is absent.
 name: test
 
 on:
