@@ -207,3 +207,80 @@ def test_a_workbook_is_refused_by_its_unzipped_size(tmp_path, monkeypatch):
 def test_a_clock_time_under_a_header_in_milliseconds_is_not_scaled(put):
     (row,) = require_clean(read_corpus(put("a.csv", "path,start_ms,end_ms,text\na.wav,0:01.500,4000,hi\n")))
     assert (row.offset_s, row.duration_s) == (1.5, 2.5)
+
+
+def test_a_speaker_is_one_in_any_letter_case(put):
+    rows = read_corpus(
+        put("m.csv", "path,speaker\na.wav,anna b\nb.wav,Anna B\nc.wav,ANNA  B\nd.wav,Anna B\n")
+    ).utterances
+    assert {row.speaker for row in rows} == {"Anna B"}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "très chaud"),
+        ("list.txt", "file\ttext\r\na.wav\ttrès chaud\r\n"),
+        ("list.csv", "file;text\ra.wav;très chaud\r"),
+        ("a.srt", "1\n00:00:00,000 --> 00:00:01,000\ntrès chaud\n"),
+        ("text.txt", "a très chaud\nb froid\n"),
+    ],
+)
+def test_a_byte_order_mark_is_honoured_and_any_other_encoding_must_be_named(put, tmp_path, name, content):
+    put("a.wav")
+    for encoding, named in (
+        ("utf-16", None),
+        ("utf-8-sig", "cp1252"),
+        ("cp1252", "cp1252"),
+        ("mac_roman", "mac_roman"),
+    ):
+        put(name, content.encode(encoding))
+        assert require_clean(read_corpus(tmp_path, encoding=named))[0].text == "très chaud"
+    try:
+        messages = [fault.message for fault in read_corpus(tmp_path).faults]
+    except VoicefitError as error:
+        messages = [str(error)]
+    assert f"{name} is not UTF-8 text. Name its encoding with --encoding" in messages[0]
+
+
+def test_an_encoding_must_be_known_and_leaves_our_own_manifests_alone(put):
+    path = put("m.jsonl", '{"audio_filepath": "a.wav", "text": "très"}\n')
+    assert read_corpus(path, encoding="cp1252").utterances[0].text == "très"
+    for name in ("ansi-ish", "base64", ""):
+        with pytest.raises(VoicefitError, match="Unknown encoding"):
+            read_corpus(path, encoding=name)
+
+
+def test_a_merged_cell_is_in_each_of_its_rows_and_a_reformatted_text_is_named(tmp_path):
+    book = openpyxl.Workbook()
+    texts = ["hi", 7, 0.5, True, "ho"]
+    for cells in (
+        ["Week 3"],
+        ["file", "text", "speaker"],
+        *([f"{n}.wav", text] for n, text in enumerate(texts)),
+    ):
+        book.active.append(cells)
+    book.active["C3"], book.active["B5"].number_format = "anna", "0%"
+    for cells in ("A1:C1", "C3:C6"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "m.xlsx")
+    corpus = read_corpus(tmp_path / "m.xlsx")
+    assert [(row.text, row.speaker) for row in corpus.utterances] == [
+        ("hi", "anna"),
+        ("7", "anna"),
+        ("TRUE", "anna"),
+        ("ho", None),
+    ]
+    assert [(fault.origin.row, "Format the cell as text" in fault.message) for fault in corpus.faults] == [
+        (5, True)
+    ]
+
+
+@pytest.mark.parametrize(
+    "rows", ['a,"Stop he said\nb,and then\nc,she left"', 'a,"Stop\nb, and then"', '1,"Stop\n2,3 more"']
+)
+def test_a_stray_quote_does_not_swallow_rows_whose_names_have_no_extension(put, rows):
+    put("b.wav")
+    corpus = read_corpus(put("m.csv", f'file,text\n{rows}\nd,"fine,\nthanks, 1,000 times"\n'))
+    assert [row.text for row in corpus.utterances] == ["fine, thanks, 1,000 times"]
+    assert [(fault.severity, fault.origin.row) for fault in corpus.faults] == [("error", 2)]

@@ -35,3 +35,9 @@ def write_corpus(folder, name="corpus", clips=24, speakers=8, seed=0, language="
     return write_rows(
         folder / f"{name}.jsonl", [row | ({"language": language} if language else {}) for row in rows]
     )
+
+
+def contents(folder, skip=(".lock",)):
+    return {
+        p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name not in skip
+    }
