@@ -12,6 +12,7 @@ from tiny.adapters import write_adapter
 from tiny.corpus import TEXTS, read_rows, write_corpus, write_rows
 from tiny.hub import COMMIT, NAME, mock_hub
 from tiny.stock_lora import in_peft, write_stock_lora
+from transformers.utils.hub import hf_api
 from typer.testing import CliRunner
 
 import voicefit
@@ -41,6 +42,13 @@ def files_of(folder):
 def go_offline(monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+
+
+def test_transformers_uses_the_mock_and_later_tests_do_not(tmp_path):
+    """Or each of their downloads would retry a closed port for a minute."""
+    with pytest.MonkeyPatch.context() as patch, mock_hub({}, tmp_path, patch) as server:
+        assert hf_api().endpoint == server.url
+    assert hf_api().endpoint == constants.ENDPOINT != server.url
 
 
 @pytest.mark.parametrize("kind", ["lora", "gc-lora", "stock"])

@@ -78,6 +78,8 @@ def mock_hub(files, cache, monkeypatch):
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
         monkeypatch.setattr(hf_api.api, "endpoint", server.url)  # which was read at import
+        # Transformers keeps the first client that it makes, with that moment's address.
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None)
         yield server
         server.ended.set()
         server.shutdown()
