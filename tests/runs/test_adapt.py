@@ -112,7 +112,9 @@ def test_adalora_takes_a_very_short_run(adapt, tmp_path):
     assert adapt(tmp_path, method="adalora", epochs=1).record["chosen_step"] == 2
 
 
-def test_unusable_rows_are_all_named_before_training_or_skipped_and_listed(adapt, corpus, tmp_path):
+def test_unusable_rows_are_all_named_before_training_or_skipped_and_listed(
+    adapt, corpus, tiny_base, tmp_path
+):
     long, wordy = (
         write_wav(corpus.with_name(f"{n}.wav"), tiny.babble(s, 77)) for n, s in [("long", 70), ("wordy", 9)]
     )
@@ -122,9 +124,10 @@ def test_unusable_rows_are_all_named_before_training_or_skipped_and_listed(adapt
         {"id": "wordy", "audio_filepath": wordy.name, "text": "TOO MANY TOKENS " * 5},
     ]
     faulty = write_rows(corpus.with_name("faulty.jsonl"), [*read_rows(corpus), *bad])
+    base = tiny_base("whisper-brief")
     with pytest.raises(VoicefitError, match=r"(?s)row 17.*gone.wav.*row 18.*70.0 s long.*row 19.*tokens"):
-        adapt(tmp_path / "run", faulty)
-    run = adapt(tmp_path / "run", faulty, skip_bad_rows=True, epochs=1)
+        adapt(tmp_path / "run", faulty, base=base)
+    run = adapt(tmp_path / "run", faulty, base=base, skip_bad_rows=True, epochs=1)
     assert sorted(fault["id"] for fault in run.record["skipped"]) == ["gone", "long", "wordy"]
     assert "gone.wav" in run.report.read_text()
 

@@ -26,7 +26,7 @@ def write_study(tmp_path_factory, tiny_base):
             train = "{{data}}/train.jsonl"
             {test}
             [recipe]
-            base = {json.dumps(tiny_base())}
+            base = {json.dumps(tiny_base("whisper-brief"))}
             {recipe}
             {body}"""
         (folder / "study.toml").write_text(text)

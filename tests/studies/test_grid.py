@@ -91,9 +91,9 @@ def test_a_rows_key_follows_what_decides_its_result_and_nothing_else(plan, write
 def test_a_changed_default_or_base_gives_new_cells_and_a_compared_machine_setting_counts(
     plan, tiny_base, tmp_path, monkeypatch
 ):
-    base = shutil.copytree(tiny_base(), tmp_path / "base")
+    base = shutil.copytree(tiny_base("whisper-brief"), tmp_path / "base")
     keys = [plan().rows[0].key, plan('[grid]\nbase = "base"').rows[0].key]
-    shutil.copy(Path(tiny_base(seed=1)) / "model.safetensors", base)
+    shutil.copy(Path(tiny_base("whisper-brief", seed=1)) / "model.safetensors", base)
     keys.append(plan('[grid]\nbase = "base"').rows[0].key)
     monkeypatch.setitem(FAMILIES, "whisper", replace(FAMILIES["whisper"], rate_scale=2))
     keys += [row.key for row in (*plan().rows, *plan("[grid]\nmicro_batch_s = [5, 9]").rows)]

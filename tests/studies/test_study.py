@@ -80,7 +80,7 @@ def test_a_cell_is_the_run_that_adapt_makes(done, write_study, tiny_base, tmp_pa
     settings = {"method": "gc-lora", "minutes": 0.1, "epochs": 1, "seed": 1, "split_seed": 0}
     data = write_study.data
     run = voicefit.adapt(
-        data / "train.jsonl", tmp_path, test=data / "test.jsonl", base=tiny_base(), **settings
+        data / "train.jsonl", tmp_path, test=data / "test.jsonl", base=tiny_base("whisper-brief"), **settings
     )
     own = run_of(done, f"{NAME}, 0.1 min, seed 1") / "adapter" / "weights.safetensors"
     assert own.read_bytes() == (run.adapter / "weights.safetensors").read_bytes()
@@ -241,7 +241,7 @@ def test_corpora_that_share_a_test_set_share_a_table(write_study, ran, tiny_base
         f'[corpora.{name}]\ntrain = "{name}.jsonl"\ntest = "test.jsonl"\n' for name in ("train", "half")
     )
     (data / "s.toml").write_text(
-        f'{"".join(corpora)}[recipe]\nbase = "{tiny_base()}"\nmethod = "adapter"\nepochs = 1'
+        f'{"".join(corpora)}[recipe]\nbase = "{tiny_base("whisper-brief")}"\nmethod = "adapter"\nepochs = 1'
     )
     study = voicefit.study(data / "s.toml", tmp_path / "out")
     assert list(lines(study)) == ["Base", "train: adapter", "half: adapter"]

@@ -10,6 +10,9 @@ BUILDERS = {
     "whisper": ("whisper", {}),
     "whisper-en": ("whisper", {"english": True}),
     "whisper-v3": ("whisper", {"mel_bins": 128, "languages": ("en", "nl", "ja", "yue")}),
+    # A random model never stops by itself. This one has room for 12 tokens, so a whole run is quick.
+    # The built-in speech does not fit in it, so nothing is replayed.
+    "whisper-brief": ("whisper", {"positions": 16}),
     "qwen3-asr": ("qwen", {}),
     "wav2vec2": ("wav2vec2", {}),
     "hubert": ("wav2vec2", {"kind": "hubert", "large": True}),

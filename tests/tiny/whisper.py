@@ -8,7 +8,7 @@ from transformers import (
 )
 
 
-def build(folder, english=False, mel_bins=80, languages=("en", "nl", "ja")):
+def build(folder, english=False, mel_bins=80, languages=("en", "nl", "ja"), positions=64):
     controls = ["translate", "transcribe", "startoflm", "startofprev", "nocaptions", "notimestamps"]
     special = [f"<|{name}|>" for name in ("endoftext", "startoftranscript", *languages, *controls)]
     ids = {token: index for index, token in enumerate([*sorted(ByteLevel.alphabet()), *special])}
@@ -31,7 +31,7 @@ def build(folder, english=False, mel_bins=80, languages=("en", "nl", "ja")):
         decoder_attention_heads=2,
         encoder_ffn_dim=64,
         decoder_ffn_dim=64,
-        max_target_positions=64,
+        max_target_positions=positions,
         init_std=0.15,
         begin_suppress_tokens=None,
         **tokens,
