@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -29,6 +30,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if os.name != "posix" and (mark := item.get_closest_marker("posix")):
             item.add_marker(pytest.mark.skip(f"needs POSIX {mark.args[0]}"))
+
+
+def pytest_collection_finish():
+    """Every run collects garbage, and would walk all that the tests have imported."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
