@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 
 import pytest
 from tiny.corpus import write_corpus
@@ -21,6 +22,12 @@ def adapt(corpus, tiny_base):
         )
 
     return run
+
+
+@pytest.fixture(scope="module")
+def adapt_quickly(adapt, tiny_base):
+    """For a test that compares no transcripts."""
+    return partial(adapt, base=tiny_base("whisper-stopping"))
 
 
 @pytest.fixture(scope="module")

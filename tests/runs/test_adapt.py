@@ -66,11 +66,13 @@ def test_the_adapter_holds_no_transcript_and_no_path_to_the_data(finished, corpu
     assert not any(secret in stored for secret in (b"red hat", b"corpus-", os.fsencode(corpus.parent)))
 
 
-def test_each_test_set_and_the_retained_speech_get_a_row(adapt, tmp_path):
+def test_each_test_set_and_the_retained_speech_get_a_row(adapt_quickly, tmp_path):
     for name in "ab":
         (tmp_path / name).mkdir()
     tests = [write_corpus(tmp_path / name, "test", 2, seed=seed) for seed, name in enumerate("ab", 1)]
-    run = adapt(tmp_path / "run", test=tests, retain=write_corpus(tmp_path, "general", 2, seed=3), epochs=1)
+    run = adapt_quickly(
+        tmp_path / "run", test=tests, retain=write_corpus(tmp_path, "general", 2, seed=3), epochs=1
+    )
     rows = [(row["name"], row["role"]) for row in run.record["sets"]]
     assert rows == [("test", "test"), ("test-2", "test"), ("general", "retain")]
     assert run.record["adapted"] == run.record["sets"][0]["adapted"]
@@ -108,8 +110,8 @@ def test_an_unwritable_cache_stops_nothing(finished, adapt, corpus, tmp_path, mo
     assert adapt(tmp_path, epochs=1).record["base"] == finished.record["base"]
 
 
-def test_adalora_takes_a_very_short_run(adapt, tmp_path):
-    assert adapt(tmp_path, method="adalora", epochs=1).record["chosen_step"] == 2
+def test_adalora_takes_a_very_short_run(adapt_quickly, tmp_path):
+    assert adapt_quickly(tmp_path, method="adalora", epochs=1).record["chosen_step"] == 2
 
 
 def test_unusable_rows_are_all_named_before_training_or_skipped_and_listed(
@@ -274,10 +276,10 @@ def test_training_continues_from_an_adapter_and_is_judged_against_it(adapt, tiny
             voicefit.adapt(corpus, tmp_path / out, **settings | more)
 
 
-def test_the_report_and_the_card_hold_no_folder(adapt, corpus, tmp_path):
+def test_the_report_and_the_card_hold_no_folder(adapt_quickly, corpus, tmp_path):
     gone = {"id": "gone", "audio_filepath": "/home/Anna Berg/gone.wav", "text": "A"}
     faulty = write_rows(corpus.with_name("gone.jsonl"), [*read_rows(corpus), gone])
-    run = adapt(tmp_path, faulty, skip_bad_rows=True, epochs=1, strength=1)
+    run = adapt_quickly(tmp_path, faulty, skip_bad_rows=True, epochs=1, strength=1)
     shared = run.report.read_text() + (run.adapter / "voicefit.json").read_text()
     assert "gone.wav" in shared
     assert not any(folder in shared for folder in ("Anna Berg", "/home", tmp_path.parent.name))

@@ -91,13 +91,13 @@ def test_a_full_disk_is_explained_and_the_run_resumes(target, error, finished, a
     assert results(adapt(tmp_path / "run").folder) == results(finished.folder)
 
 
-def test_an_unfinished_run_is_kept_from_another_command(adapt, tmp_path, monkeypatch):
+def test_an_unfinished_run_is_kept_from_another_command(adapt_quickly, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("voicefit.runs.job.save_adapter", lambda *_: (_ for _ in ()).throw(Killed()))
         with pytest.raises(Killed):
-            adapt(tmp_path / "run")
+            adapt_quickly(tmp_path / "run")
     with pytest.raises(VoicefitError, match="unfinished run with other"):
-        adapt(tmp_path / "run", seed=5)
+        adapt_quickly(tmp_path / "run", seed=5)
     assert (tmp_path / "run" / "unfinished" / "checkpoint.safetensors").exists()
 
 

@@ -13,6 +13,9 @@ BUILDERS = {
     # A random model never stops by itself. This one has room for 12 tokens, so a whole run is quick.
     # The built-in speech does not fit in it, so nothing is replayed.
     "whisper-brief": ("whisper", {"positions": 16}),
+    # This one stops, so no clip is decoded again as a loop, and a run with replay is quick too.
+    # It writes much the same for every clip: use it where no test compares transcripts.
+    "whisper-stopping": ("whisper", {"stops": True}),
     "qwen3-asr": ("qwen", {}),
     "wav2vec2": ("wav2vec2", {}),
     "hubert": ("wav2vec2", {"kind": "hubert", "large": True}),

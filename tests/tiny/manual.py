@@ -29,7 +29,7 @@ class Samples:
     """Makes them in the current folder."""
 
     def __init__(self, tiny_base):
-        self._tiny_base = tiny_base
+        self._tiny_base = lambda name="whisper-stopping": tiny_base(name)
 
     def make_for(self, code):
         """Only those that `code` names, since some are slow to make."""

@@ -1,3 +1,4 @@
+import torch
 from tokenizers.pre_tokenizers import ByteLevel
 from transformers import (
     GenerationConfig,
@@ -8,7 +9,7 @@ from transformers import (
 )
 
 
-def build(folder, english=False, mel_bins=80, languages=("en", "nl", "ja"), positions=64):
+def build(folder, english=False, mel_bins=80, languages=("en", "nl", "ja"), positions=64, stops=False):
     controls = ["translate", "transcribe", "startoflm", "startofprev", "nocaptions", "notimestamps"]
     special = [f"<|{name}|>" for name in ("endoftext", "startoftranscript", *languages, *controls)]
     ids = {token: index for index, token in enumerate([*sorted(ByteLevel.alphabet()), *special])}
@@ -37,6 +38,10 @@ def build(folder, english=False, mel_bins=80, languages=("en", "nl", "ja"), posi
         **tokens,
     )
     model = WhisperForConditionalGeneration(config)
+    if stops:  # from the 16th position on, the decoder's state points at the end token
+        decoder, direction = model.model.decoder, torch.randn(config.d_model)
+        decoder.embed_tokens.weight.data[end] = config.init_std * direction
+        decoder.embed_positions.weight.data[15:] += 5 * direction
     multilingual = {
         "lang_to_id": {f"<|{code}|>": ids[f"<|{code}|>"] for code in languages},
         "task_to_id": {task: ids[f"<|{task}|>"] for task in ("translate", "transcribe")},

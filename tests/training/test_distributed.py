@@ -48,7 +48,7 @@ def group(tiny_base, tmp_path_factory):
     folder = tmp_path_factory.mktemp("group")
     corpus, cases = (
         write_corpus(folder, clips=16),
-        [SETTINGS | {"base": tiny_base()} | case for case in CASES],
+        [SETTINGS | {"base": tiny_base("whisper-stopping")} | case for case in CASES],
     )
     (folder / "program.py").write_text(PROGRAM)
     with socket.create_server(("127.0.0.1", 0)) as free:
