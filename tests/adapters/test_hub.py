@@ -9,7 +9,7 @@ import pytest
 import torch
 from huggingface_hub import ModelCard, constants, hf_hub_download
 from tiny.adapters import write_adapter
-from tiny.corpus import TEXTS, read_rows, write_corpus, write_rows
+from tiny.corpus import TEXTS, contents, read_rows, write_corpus, write_rows
 from tiny.hub import COMMIT, NAME, mock_hub
 from tiny.stock_lora import in_peft, write_stock_lora
 from transformers.utils.hub import hf_api
@@ -35,10 +35,6 @@ def corpus(tmp_path_factory):
     return write_corpus(tmp_path_factory.mktemp("annas-folder"), "annas-clips", clips=8)
 
 
-def files_of(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
-
-
 def go_offline(monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
@@ -57,16 +53,16 @@ def test_an_adapter_is_fetched_once_with_only_its_own_files(hub, kind, tiny_base
         folder = write_stock_lora(tiny_base(), tmp_path / "adapter")
     else:
         folder = write_adapter(tiny_base(), tmp_path / "adapter", kind)
-    hub.files = files_of(folder) | {"training_args.bin": b"a pickle"}
+    hub.files = contents(folder) | {"training_args.bin": b"a pickle"}
     assert Recognizer(adapter=NAME).card == Recognizer(adapter=folder).card
     hub.asked.clear()
     for name in (NAME, f"{NAME}@{COMMIT}", f"hf://{NAME}"):
-        assert files_of(find_adapter(name)).keys() == files_of(folder).keys() - {"README.md"}
+        assert contents(find_adapter(name)).keys() == contents(folder).keys() - {"README.md"}
     assert hub.asked == []
 
 
 def test_what_peft_downloaded_works_offline(hub, tiny_base, tmp_path, monkeypatch):
-    hub.files = files_of(write_stock_lora(tiny_base(), tmp_path / "stock"))
+    hub.files = contents(write_stock_lora(tiny_base(), tmp_path / "stock"))
     for name in ("adapter_config.json", "adapter_model.safetensors"):
         hf_hub_download(NAME, name)
     go_offline(monkeypatch)
@@ -74,7 +70,7 @@ def test_what_peft_downloaded_works_offline(hub, tiny_base, tmp_path, monkeypatc
 
 
 def test_every_command_takes_one(hub, tiny_base, tmp_path, corpus):
-    hub.files = files_of(
+    hub.files = contents(
         write_stock_lora(tiny_base("wav2vec2"), tmp_path / "stock", modules_to_save=["lm_head"])
     )
     for words in (
@@ -139,7 +135,7 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(hub, name, hint):
 def test_auto_peft_model_loads_ours_as_its_model_card_says(
     hub, family, method, tiny_base, tmp_path, monkeypatch
 ):
-    hub.files = files_of(tiny_base(family))
+    hub.files = contents(tiny_base(family))
     monkeypatch.setattr("tiny.adapters.base_at", lambda name: Recognizer(name, precision="fp32").model)
     ours = write_adapter(NAME, tmp_path / "adapter", method)
     go_offline(monkeypatch)

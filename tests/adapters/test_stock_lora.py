@@ -9,6 +9,7 @@ import tiny
 import torch
 from safetensors.torch import load_file, save_file
 from tiny.adapters import base_at, train_briefly
+from tiny.corpus import contents
 from tiny.stock_lora import in_peft, write_stock_lora
 from transformers import WhisperFeatureExtractor
 from typer.testing import CliRunner
@@ -120,9 +121,9 @@ def test_other_families_compute_what_pefts_merged_model_does(family, tiny_base, 
 
 
 def test_it_decodes_on_the_full_window_and_its_folder_is_left_alone(stock):
-    before = {path.name: path.read_bytes() for path in stock.iterdir()}
+    before = contents(stock)
     assert Recognizer(adapter=stock).model.window.kind == "full"
-    assert {path.name: path.read_bytes() for path in stock.iterdir()} == before
+    assert contents(stock) == before
 
 
 def test_it_trains_on_and_scales_and_peft_loads_the_result(stock, tiny_base, tmp_path):

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from huggingface_hub import constants
+from tiny.corpus import contents
 from tiny.hub import NAME, mock_hub
 
 from voicefit.errors import VoicefitError
@@ -38,8 +39,7 @@ def hub(tmp_path, monkeypatch):
 
 
 def fetched():
-    folder = find_checkpoint(NAME).with_weights().folder
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*")}
+    return contents(find_checkpoint(NAME).with_weights().folder)
 
 
 def test_only_what_is_needed_is_fetched_and_only_once(hub):

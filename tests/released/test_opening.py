@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 from serve.enrolling import SENTENCES, Person, bearer, use_stand_in
-from tiny.corpus import read_rows
+from tiny.corpus import contents, read_rows
 from tiny.server import serving
 from typer.testing import CliRunner
 
@@ -42,10 +42,6 @@ def copy(tmp_path, monkeypatch):
 
 def run(*words):
     return CliRunner().invoke(app, words, catch_exceptions=False)
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def holds(found, old):
@@ -126,7 +122,7 @@ def test_the_store_serves_lists_its_versions_and_rolls_back():
 
 
 def test_the_enrolled_person_keeps_their_recordings_words_and_result():
-    sounds = {path.stem: data for path, data in contents("store/speakers").items() if path.suffix == ".wav"}
+    sounds = {path.stem: path.read_bytes() for path in Path("store/speakers").rglob("*.wav")}
     kept = ("name", "language", "consent", "recordings", "duration_s", "version", "words")
     result, deleted = deepcopy(STORED["person"]["result"]), STORED["deleted"]["text"]
     result["comparison"]["sentences"] = [s for s in result["comparison"]["sentences"] if s["text"] != deleted]

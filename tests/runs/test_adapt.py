@@ -32,7 +32,7 @@ def rescored(run):
 
 
 def test_a_run_leaves_an_adapter_every_hypothesis_and_a_report(finished):
-    names = {path.as_posix() for path in contents(finished.folder)}
+    names = set(contents(finished.folder))
     assert {"adapter/voicefit.json", "report.html", "run.json", "data/test.jsonl"} <= names
     systems = ["dev.base", "dev.step-2", "dev.step-4", "test.base", "test.adapted"]
     assert {name for name in names if "hypotheses" in name} == {f"hypotheses/{s}.jsonl" for s in systems}

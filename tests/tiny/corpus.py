@@ -2,6 +2,7 @@
 
 import json
 import wave
+from pathlib import Path
 
 from tiny import babble
 
@@ -38,6 +39,5 @@ def write_corpus(folder, name="corpus", clips=24, speakers=8, seed=0, language="
 
 
 def contents(folder, skip=(".lock",)):
-    return {
-        p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name not in skip
-    }
+    paths = (path for path in Path(folder).rglob("*") if path.is_file() and path.name not in skip)
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
