@@ -1,13 +1,15 @@
 """What only real weights can show: that the defaults teach, and keep the text usable."""
 
 import json
+import os
 
 import pytest
 from typer.testing import CliRunner
 
+import voicefit
 from voicefit.cli import app
 from voicefit.corpus import DEMO_CORPUS, load_audio, read_corpus
-from voicefit.models import Example, choose_compute, load_model
+from voicefit.models import Example, load_model
 from voicefit.models.typography import in_own_typography
 from voicefit.recipe import Window
 from voicefit.text import normalizer, restyle
@@ -16,7 +18,18 @@ from voicefit.text.style import count_marks
 pytestmark = pytest.mark.real
 
 
-@pytest.mark.skipif(choose_compute().precision == "fp32", reason="takes six minutes on a CPU without bf16")
+def test_one_epoch_on_the_demo_corpus_is_a_proven_gain(tmp_path):
+    train, dev, test = (
+        read_corpus(DEMO_CORPUS / f"{name}.jsonl").utterances[:clips]
+        for name, clips in (("train", None), ("dev", 8), ("test", 40))
+    )
+    run = voicefit.adapt(train, tmp_path, dev=dev, test=test, base="openai/whisper-tiny", epochs=1)
+    assert run.verdict == "better"
+
+
+@pytest.mark.skipif(
+    not os.environ.get("VOICEFIT_SLOW_TESTS"), reason="takes minutes; set VOICEFIT_SLOW_TESTS=1"
+)
 def test_the_demo_halves_the_errors_and_keeps_its_question_marks(tmp_path):
     result = CliRunner().invoke(app, ["demo", "--out", str(tmp_path), "--json"], catch_exceptions=False)
     record = json.loads(result.stdout)
