@@ -66,13 +66,11 @@ def test_the_adapter_holds_no_transcript_and_no_path_to_the_data(finished, corpu
     assert not any(secret in stored for secret in (b"red hat", b"corpus-", os.fsencode(corpus.parent)))
 
 
-def test_each_test_set_and_the_retained_speech_get_a_row(adapt_quickly, tmp_path):
+def test_each_test_set_and_the_retained_speech_get_a_row(adapt, tmp_path):
     for name in "ab":
         (tmp_path / name).mkdir()
     tests = [write_corpus(tmp_path / name, "test", 2, seed=seed) for seed, name in enumerate("ab", 1)]
-    run = adapt_quickly(
-        tmp_path / "run", test=tests, retain=write_corpus(tmp_path, "general", 2, seed=3), epochs=1
-    )
+    run = adapt(tmp_path / "run", test=tests, retain=write_corpus(tmp_path, "general", 2, seed=3), epochs=1)
     rows = [(row["name"], row["role"]) for row in run.record["sets"]]
     assert rows == [("test", "test"), ("test-2", "test"), ("general", "retain")]
     assert run.record["adapted"] == run.record["sets"][0]["adapted"]

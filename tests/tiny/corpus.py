@@ -38,6 +38,6 @@ def write_corpus(folder, name="corpus", clips=24, speakers=8, seed=0, language="
     )
 
 
-def contents(folder, skip=(".lock",)):
+def contents(folder, skip=()):
     paths = (path for path in Path(folder).rglob("*") if path.is_file() and path.name not in skip)
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}

@@ -35,7 +35,7 @@ def server(base, folder):
 
 @pytest.mark.posix("signals")
 def test_recordings_and_training_survive_a_killed_server(tiny_base, tmp_path):
-    with server(tiny_base("whisper-stopping"), tmp_path) as (http, process):
+    with server(tiny_base(), tmp_path) as (http, process):
         person = Person.enrol(http, tmp_path / "store", "first").read()
         person.ok("POST", "/training")
         until(lambda: list(person.job.run.glob("*/checkpoint.safetensors")) or person.state["result"])
@@ -48,7 +48,7 @@ def test_recordings_and_training_survive_a_killed_server(tiny_base, tmp_path):
     until(lambda: not is_running(child.pid))
     assert not person.job.outcome_file.exists()
 
-    with server(tiny_base("whisper-stopping"), tmp_path) as (person.http, _):
+    with server(tiny_base(), tmp_path) as (person.http, _):
         assert (len(person.takes), person.takes[-1]) == (51, last)
         assert person.call("GET", f"/recordings/{last['id']}").content == kept
         result = person.result()
